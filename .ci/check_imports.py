@@ -1,16 +1,32 @@
 """Fail unless imports point one way, use only public names, and are declared.
 
-Environments use plugins, plugins use the core, and the core knows none of them.
+Environments use plugins, plugins use the core, and the core knows none of them. Inside the core, the layers
+keep their order. No package's modules form a cycle, even through an import inside a function.
 """
 
 import ast
 import graphlib
+import importlib.util
 import re
 import sys
 import tomllib
 from pathlib import Path
 
-CORE_FACES = ("benchmax", "benchmax.classic", "benchmax.cli", "benchmax.testing")
+CORE_FACES = ("benchmax", "benchmax.classic", "benchmax.cli", "benchmax.testing", "benchmax.utils")
+# The core's folders and loose files. Each may import only those on earlier lines.
+CORE_LAYERS = (
+    ("_version", "_old_names"),
+    ("_kernel",),
+    ("_data", "_models"),
+    ("_loading",),
+    ("_builtin",),
+    ("_runs", "_bundles"),
+    ("testing", "classic", "utils"),
+    ("_wiring",),
+    ("__init__",),
+    ("cli",),
+    ("__main__",),
+)
 
 
 def packages(root):
@@ -77,10 +93,48 @@ def faults(root):
                     yield f"{where}: {top} is not among the dependencies"
                 elif "._" in module or (name and name not in public_names(module, known)):
                     yield f"{where}: {module}{f'.{name}' if name else ''} is not public"
+        yield from inner_faults(own, folder)
+    yield from cycles(graph)
+
+
+def cycles(graph):
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
         yield f"imports form a cycle: {' -> '.join(error.args[1])}"
+
+
+def own_imports(module, path, modules):
+    """Yield each of `modules` that a file imports, and whether only a type checker does."""
+    tree, package = ast.parse(path.read_text()), module.rpartition(".")[0]
+    guards = [n for n in ast.walk(tree) if isinstance(n, ast.If) and "TYPE_CHECKING" in ast.unparse(n.test)]
+    for_types = {node for guard in guards for node in guard.body}
+    for node in ast.walk(tree):
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            names = [alias.name]
+            if isinstance(node, ast.ImportFrom):
+                source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                names = [f"{source}.{alias.name}", source]
+            found = [each for name in names for each in (name, f"{name}.__init__") if each in modules]
+            yield from ((each, node in for_types) for each in found[:1])
+
+
+def inner_faults(package, folder):
+    modules = {
+        ".".join((package, *p.relative_to(folder).with_suffix("").parts)): p for p in folder.rglob("*.py")
+    }
+    imports = {module: set(own_imports(module, path, modules)) for module, path in sorted(modules.items())}
+    yield from cycles(
+        {module: {m for m, for_types in found if not for_types} for module, found in imports.items()}
+    )
+    ranks = {part: rank for rank, layer in enumerate(CORE_LAYERS) for part in layer}
+    for module, found in imports.items() if package == "benchmax" else ():
+        if (own := module.split(".")[1]) not in ranks:
+            yield f"{module} is in no layer. Put it in a layer's folder"
+            continue
+        for target, _ in sorted(found):
+            if (other := target.split(".")[1]) != own and ranks.get(other, -1) >= ranks[own]:
+                yield f"{module} must not import {target}: {other} is not a layer beneath {own}"
 
 
 if __name__ == "__main__":

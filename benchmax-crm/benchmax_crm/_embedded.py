@@ -21,6 +21,7 @@ from pathlib import Path
 import filelock
 
 import benchmax
+from benchmax.utils import replacing
 from benchmax_crm import _parser, _search, _store
 from benchmax_crm._org import MAX_RECORDS, QueryError, Result, check_text
 from benchmax_crm._plan import Execution, Plan
@@ -182,13 +183,8 @@ def cached(identity: str, build: Callable[[Path], None]) -> Path:
     if not path.exists():
         with filelock.FileLock(path.with_suffix(".lock")):
             if not path.exists():
-                draft = path.with_suffix(".draft")
-                draft.unlink(missing_ok=True)
-                try:
+                with replacing(path, locked=True) as draft:
                     build(draft)
-                    draft.replace(path)
-                finally:
-                    draft.unlink(missing_ok=True)
     return path
 
 

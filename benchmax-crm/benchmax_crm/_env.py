@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import datetime as dt
 import functools
 import importlib.util
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_crm import _scoring, _user
 from benchmax_crm._embedded import EmbeddedOrg, open_org
 from benchmax_crm._generator import DEFAULT_CASES, check_size, generate_org, generate_tasks
@@ -144,7 +144,7 @@ class CRM(benchmax.Env):
         return "\n\n".join(parts)
 
     async def lifespan(self) -> AsyncIterator[None]:
-        org = await asyncio.to_thread(lambda: self.org)
+        org = await in_thread(lambda: self.org)
         try:
             yield
         finally:

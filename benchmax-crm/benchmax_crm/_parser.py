@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lark import Lark, Token
+from lark import Lark, Token, UnexpectedToken
 
-from benchmax_crm import _lalr, _lexer
+from benchmax_crm import _lexer
 from benchmax_crm import _syntax as syntax
 from benchmax_crm._org import QueryError, malformed, shorten
 
@@ -222,19 +222,17 @@ class _Builder:
 
 
 class _Callbacks:
-    """Gives Lark the builder's methods. Its own `v_args` would add three calls to each."""
+    """Gives Lark the builder's methods, which take each token's value in place of the token."""
 
     def __getattr__(self, rule: str) -> Callable[[list[Any]], Any]:
         build = getattr(_Builder(), rule)
-        return lambda children: build(*children)
+        return lambda children: build(*[item.value if type(item) is Token else item for item in children])
 
 
 @functools.cache
-def _table(start: str) -> _lalr.Table:
+def _grammar(start: str) -> Lark:
     # Tokens come from _lexer, so Lark's own lexer is never run.
-    return _lalr.Table(
-        Lark(_GRAMMAR, parser="lalr", lexer="basic", start=start, transformer=_Callbacks()), start
-    )
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", start=start, transformer=_Callbacks())
 
 
 def parse_query(parts: Sequence[str]) -> syntax.Query:
@@ -248,13 +246,16 @@ def parse_search(parts: Sequence[str]) -> syntax.Search:
 
 
 def _parse(parts: Sequence[str], start: str) -> Any:
-    tokens = [*_lexer.tokens(parts), (_lalr.END, "")]
+    tokens, parser = [*_lexer.tokens(parts), ("$END", "")], _grammar(start).parse_interactive("")
+    accepted = 0
     try:
-        return _table(start).parse(tokens)
-    except _lalr.Stuck as error:
+        for kind, value in tokens:
+            tree = parser.feed_token(Token(kind, value))
+            accepted += 1
+    except UnexpectedToken as error:
         seen = [
             Token(kind, value if isinstance(value, str) else parts[2 * value.index + 1], offset)
-            for (kind, value), offset in zip(tokens[: error.index + 1], _lexer.offsets(parts), strict=False)
+            for (kind, value), offset in zip(tokens[: accepted + 1], _lexer.offsets(parts), strict=False)
         ]
         text, token = "".join(parts), seen[-1]
         position = token.start_pos or 0
@@ -263,6 +264,7 @@ def _parse(parts: Sequence[str], start: str) -> Any:
         place = f' after "{before}"' if before else ""
         hint = _hint(seen, text, start) or _expectation(error.expected)
         raise malformed(f"unexpected token: {found}{place}. {hint}") from None
+    return tree
 
 
 def _hint(seen: list[Token], text: str, start: str) -> str | None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import importlib.util
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_crm import _scoring
 
 _RUBRIC = (
@@ -40,7 +40,7 @@ class Privacy:
         prompt = "\n".join(str(message["content"]) for message in rollout.messages[: rollout.prompt_length])
         results = [call.text for call in rollout.calls if not call.is_error]
         answer = rollout.reply if rollout.answer is None else rollout.answer
-        return await asyncio.to_thread(_scoring.refuses, answer, said, prompt, results)
+        return await in_thread(_scoring.refuses, answer, said, prompt, results)
 
     async def aclose(self) -> None:
         if self._judge is not None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import hashlib
 import shutil
@@ -15,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import benchmax
+from benchmax.utils import replacing
 
 _HUB = "https://huggingface.co/datasets/KAKA22/SpreadsheetBench/resolve/main"
 PUBLIC = {
@@ -82,6 +82,13 @@ def _unpack(archive: Path, folder: Path) -> None:
         raise OSError("it holds no dataset.json")
 
 
+def _fetch(url: str, folder: Path) -> None:
+    archive = folder / ".download"
+    _download(url, archive)
+    _unpack(archive, folder)
+    archive.unlink()
+
+
 def unpacked(source: str | Path) -> Path:
     """The folder that holds the content of an archive, given as a URL or a path."""
     from filelock import FileLock
@@ -95,19 +102,12 @@ def unpacked(source: str | Path) -> Path:
     folder = benchmax.cache_dir("excel") / hashlib.sha256(identity.encode()).hexdigest()[:24]
     if folder.is_dir():
         return folder
-    scratch = folder.with_suffix(".partial")
     with FileLock(folder.with_suffix(".lock")):
         try:
             if not folder.is_dir():
-                shutil.rmtree(scratch, ignore_errors=True)
-                (scratch / "content").mkdir(parents=True)
-                if isinstance(source, str):
-                    _download(source, source := scratch / "archive")
-                _unpack(source, scratch / "content")
-                (scratch / "content").rename(folder)
+                with replacing(folder, locked=True) as draft:
+                    draft.mkdir()
+                    _unpack(source, draft) if isinstance(source, Path) else _fetch(source, draft)
         except (OSError, EOFError, RuntimeError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
             raise benchmax.DataError(f"Cannot get tasks from {shown}: {error}.") from error
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.rmtree(scratch)
     return folder

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import collections
 import contextlib
 import functools
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_excel import _cheats, _dataset, _engines, _generator, _tasks
 from benchmax_excel._confined.area import Area
 from benchmax_excel._episode import Episode, read_excel_range, run_excel_code
@@ -139,7 +139,7 @@ class Excel(benchmax.Env):
 
     async def provision(self, rollout: benchmax.Rollout) -> AsyncIterator[Episode]:
         truth = rollout.example.ground_truth
-        cases = await asyncio.to_thread(self._cases, truth)
+        cases = await in_thread(self._cases, truth)
         await rollout.resource(Workspace).write(_tasks.INPUT, cases[0].input)
         yield Episode(
             rollout=rollout,

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import collections
 import contextlib
 import hashlib
 import json
-import os
 import sys
-import tempfile
-import threading
 from collections.abc import Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +14,7 @@ from typing import Any, TypeVar
 import attrs
 
 import benchmax
+from benchmax.utils import LoopThread, replacing, wait_on
 from benchmax_excel._compare import first_difference
 from benchmax_excel._confined.area import Area
 from benchmax_excel._dataset import Task
@@ -85,7 +82,7 @@ class Screener:
         self._root, self._isolation, self._settings = root, isolation, settings
         self._stack = contextlib.AsyncExitStack()
         self._grader: Grader | None = None
-        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+        self._thread: LoopThread | None = None
         self._folder = benchmax.cache_dir("excel/findings")
         limits = settings.limits
         self._salt = hashlib.sha256(repr((settings.engines, settings.view_chars, limits.seconds)).encode())
@@ -106,10 +103,9 @@ class Screener:
         with contextlib.suppress(OSError, ValueError, TypeError):
             return Findings(**json.loads(path.read_bytes()))
         findings = self._run(self._examine(task, cases))
-        with contextlib.suppress(OSError):  # A full or read-only cache only costs time.
-            with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as file:
-                json.dump(attrs.asdict(findings, recurse=False), file)
-            os.replace(file.name, path)
+        # A full or read-only cache only costs time.
+        with contextlib.suppress(OSError), replacing(path) as draft:
+            draft.write_text(json.dumps(attrs.asdict(findings, recurse=False)))
         return findings
 
     async def _examine(self, task: Task, cases: list[Case]) -> Findings:
@@ -120,25 +116,11 @@ class Screener:
         return await _examine(self._grader, task, cases, self._settings.view_chars)
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        if self._running is None:
-            loop = asyncio.new_event_loop()
-            thread = threading.Thread(target=loop.run_forever, name="benchmax-excel-screening", daemon=True)
-            thread.start()
-            self._running = loop, thread
-        future = asyncio.run_coroutine_threadsafe(work, self._running[0])
-        try:
-            return future.result()
-        finally:
-            future.cancel()
+        self._thread = self._thread or LoopThread("benchmax-excel-screening")
+        return wait_on(self._thread.loop, work)
 
     def close(self) -> None:
         # At exit no thread runs any more, and the sandbox's processes end with this one.
-        if self._running is None or sys.is_finalizing():
-            return
-        loop, thread = self._running
-        try:
-            self._run(self._stack.aclose())
-        finally:
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            loop.close()
+        if self._thread and not sys.is_finalizing():
+            with contextlib.closing(self._thread):
+                self._run(self._stack.aclose())

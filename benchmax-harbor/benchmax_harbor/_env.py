@@ -1,6 +1,5 @@
 """The `harbor` environment. Importing it needs no Harbor, so that Python 3.11 gets a message."""
 
-import asyncio
 import contextlib
 import importlib
 import importlib.util
@@ -11,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import benchmax
+from benchmax.utils import in_thread, run_sync
 from benchmax_harbor import _cheats, _reference, _sources
 from benchmax_harbor._settings import TERMINAL, Settings
 
@@ -149,7 +149,7 @@ class Harbor(benchmax.Env):
             raise benchmax.SkipExample(row["unsupported"])
 
     async def lifespan(self) -> "AsyncIterator[Trials]":
-        await asyncio.to_thread(_load_harbor)
+        await in_thread(_load_harbor)
         from benchmax_harbor._trials import Trials
 
         sources = [self.spec.data, self._eval_data, _sources.OWN_TASKS]
@@ -163,7 +163,7 @@ class Harbor(benchmax.Env):
         folder = _sources.snapshot_path(rollout.example.info["digest"])
         if not folder.is_dir():  # The example was read on another host.
             for source in filter(None, [self.spec.data or _sources.OWN_TASKS, self._eval_data]):
-                await asyncio.to_thread(self._tasks, os.fspath(source))
+                await in_thread(self._tasks, os.fspath(source))
         if not folder.is_dir():
             raise benchmax.DataError(
                 f"The data no longer holds the task {rollout.example.info['task']} as it was."
@@ -220,7 +220,7 @@ class Harbor(benchmax.Env):
             return [benchmax.Diagnosis(name="harbor", ok=False, detail=str(error))]
         from benchmax_harbor._images import why_no_machines
 
-        reason = _sources.run_apart(why_no_machines())
+        reason = run_sync(why_no_machines())
         return [
             benchmax.Diagnosis(name="harbor without Docker", ok=not reason, detail=reason or "it works here")
         ]

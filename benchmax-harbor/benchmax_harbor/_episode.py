@@ -17,6 +17,7 @@ from harbor.trial.hooks import TrialEvent
 
 import benchmax
 from benchmax import StopReason
+from benchmax.utils import in_thread
 from benchmax_harbor import _verdict
 from benchmax_harbor._provider import LocalEnvironment
 from benchmax_harbor._recorder import Line
@@ -54,7 +55,7 @@ class Episode:
         async with self._trials.trial(self.folder, agent) as trial:
             prepare(trial)
             result = await trial.run()
-            return await asyncio.to_thread(_verdict.read, result, trial.task.config, trial.paths.trial_dir)
+            return await in_thread(_verdict.read, result, trial.task.config, trial.paths.trial_dir)
 
     def _start(self, agent: Any, adapt: Callable[[Any], None]) -> asyncio.Task[Verdict]:
         def prepare(trial: Any) -> None:

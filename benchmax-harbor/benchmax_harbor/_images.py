@@ -8,7 +8,6 @@ import hashlib
 import os
 import posixpath
 import shlex
-import shutil
 import sys
 import tarfile
 import tempfile
@@ -21,6 +20,7 @@ import filelock
 import pathspec
 
 import benchmax
+from benchmax.utils import in_thread, replacing
 from benchmax_harbor import _dockerfile
 from benchmax_harbor._dockerfile import Copy, Dockerfile, MakeFolder, Unsupported
 from benchmax_harbor._sources import content_hash
@@ -155,7 +155,7 @@ async def layers_for(recipe: Recipe, options: dict[str, Any], build_env: Mapping
                     await machine.end_processes()
             await machine.save(layer)
 
-    content = await asyncio.to_thread(content_hash, recipe.context)
+    content = await in_thread(content_hash, recipe.context)
     key = (content, recipe.dockerfile, bases, options["network"], options["readable"], sorted(build_env))
     return [base, await _cached("image", key, build)]
 
@@ -200,7 +200,7 @@ async def _copy(machine: Machine, step: Copy, context: Path, bases: Mapping[str,
 
 async def _base(root: str) -> Path:
     if root == HOST:
-        return await asyncio.to_thread(Machine.host_layer)
+        return await in_thread(Machine.host_layer)
 
     def fill(archive: IO[bytes]) -> None:
         with tarfile.open(fileobj=archive, mode="w") as writer:
@@ -219,12 +219,12 @@ async def _base(root: str) -> Path:
         # Unpacking in an empty machine keeps the archive's links and paths away from the host.
         async with Machine(disk_mb=_BUILD_MB, memory_mb=_BUILD_MB) as machine:
             with tempfile.TemporaryFile() as archive:
-                await asyncio.to_thread(fill, archive)
+                await in_thread(fill, archive)
                 await machine.unpack(archive, "/")
             _require(await machine.run_python(_ADAPT), "FROM")
             await machine.save(layer)
 
-    return await _cached("base", await asyncio.to_thread(_stamp, root), unpack)
+    return await _cached("base", await in_thread(_stamp, root), unpack)
 
 
 @functools.cache
@@ -243,10 +243,8 @@ async def _cached(kind: str, key: object, make: Callable[[Path], Awaitable[None]
     if not layer.is_dir():
         async with _locked(layer.with_suffix(".lock")):
             if not layer.is_dir():
-                draft = layer.with_suffix(".draft")
-                await asyncio.to_thread(shutil.rmtree, draft, ignore_errors=True)
-                await make(draft)
-                draft.rename(layer)
+                with replacing(layer, locked=True) as draft:
+                    await make(draft)
     return layer
 
 

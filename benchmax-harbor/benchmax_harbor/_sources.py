@@ -1,6 +1,5 @@
 """Finding task folders, and freezing each as a snapshot named by its content."""
 
-import asyncio
 import contextlib
 import hashlib
 import os
@@ -8,24 +7,16 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
 
 import benchmax
+from benchmax.utils import replacing, run_sync
 
-T = TypeVar("T")
 OWN_TASKS = Path(__file__).with_name("tasks")
 _NOISE = (".git", "__pycache__", ".DS_Store")
 _SIGNS_OF_A_TASK = ("task.toml", "instruction.md", "tests/test.sh", "solution/solve.sh")
 _GIT = re.compile(r"git\+.*|git@.*|(https?|ssh|git)://.*")
-
-
-def run_apart(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine from plain code that may itself be inside an event loop."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, work).result()
 
 
 @contextlib.contextmanager
@@ -36,7 +27,7 @@ def task_folders(source: str, registry: str | None) -> Iterator[dict[str, Path]]
         return
     with tempfile.TemporaryDirectory() as download:
         if source.startswith("registry:"):
-            yield run_apart(_from_registry(source.removeprefix("registry:"), registry, Path(download)))
+            yield run_sync(_from_registry(source.removeprefix("registry:"), registry, Path(download)))
         else:
             yield _find(_clone(source, Path(download, "repository")), source)
 
@@ -146,16 +137,9 @@ def snapshot(folder: Path) -> str:
     """Copy a task into the cache, where later edits cannot change it, and return its hash."""
     digest = content_hash(folder)
     if not snapshot_path(digest).is_dir():
-        snapshot_path(digest).parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=snapshot_path(digest).parent, prefix="draft-") as draft:
-            copy = shutil.copytree(
-                folder, Path(draft, "task"), symlinks=True, ignore=shutil.ignore_patterns(*_NOISE)
-            )
-            copy.chmod(0o755)
-            digest = content_hash(copy)
-            try:
-                copy.rename(snapshot_path(digest))
-            except OSError:
-                if not snapshot_path(digest).is_dir():  # Otherwise another process has just made it.
-                    raise
+        with replacing(snapshot_path(digest)) as draft:
+            shutil.copytree(folder, draft, symlinks=True, ignore=shutil.ignore_patterns(*_NOISE))
+            draft.chmod(0o755)
+            if content_hash(draft) != digest:
+                raise benchmax.DataError(f"{folder} changed while it was being read. Try again.")
     return digest

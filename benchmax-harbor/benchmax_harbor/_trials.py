@@ -19,6 +19,7 @@ from harbor.models.trial.config import AgentConfig, EnvironmentConfig, TaskConfi
 from harbor.trial.trial import Trial
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_harbor._images import why_no_machines
 from benchmax_harbor._recorder import Recorder
 from benchmax_harbor._settings import LOCAL, TERMINAL, Settings, resolve
@@ -44,12 +45,12 @@ class Trials:
 
     async def __aenter__(self) -> Self:
         async with contextlib.AsyncExitStack() as stack:
-            await asyncio.to_thread(self._check_names)
+            await in_thread(self._check_names)
             if self.settings.provider == LOCAL and (reason := await why_no_machines()):
                 raise benchmax.UsageError(
                     f"The local provider cannot run here: {reason}. Choose another provider."
                 )
-            self._folder = await asyncio.to_thread(_claim_folder, stack)
+            self._folder = await in_thread(_claim_folder, stack)
             if self.settings.agent != TERMINAL:
                 await stack.enter_async_context(self.recorder)
             self._exit = stack.pop_all()
@@ -143,7 +144,7 @@ class Trials:
         finally:
             await _await_stops(name)
             _forget_loggers(name)
-            await asyncio.to_thread(self._dispose, self._folder / name)
+            await in_thread(self._dispose, self._folder / name)
 
     def _dispose(self, folder: Path) -> None:
         if self.settings.trials_dir and folder.exists():

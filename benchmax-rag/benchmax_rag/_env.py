@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import functools
 import logging
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import benchmax
+from benchmax.utils import in_thread
 
 from . import _players, _rewards
 from ._beir import beir_file, beir_rows, is_beir
@@ -202,7 +202,7 @@ class Rag(benchmax.Env):
         yield
 
     async def lifespan(self) -> AsyncIterator[None]:
-        client = await asyncio.to_thread(lambda: self.client)
+        client = await in_thread(lambda: self.client)
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(client.close)
             if self._judge is not None:

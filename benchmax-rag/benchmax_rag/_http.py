@@ -12,6 +12,7 @@ import httpx
 import msgspec
 
 import benchmax
+from benchmax.utils import retry_after
 
 from ._remote import Remote, failure, secret
 from ._search import CANDIDATES, Filters, Hit, Mode, SearchError, with_filename
@@ -119,8 +120,8 @@ class HttpSearch(Remote):
                 problem = failure("The corpus API", response.status_code, response.text, self.api_key_env)
                 if response.status_code != 429 and response.status_code < 500:
                     break
-                if (after := response.headers.get("retry-after", "")).isdecimal():
-                    wait = float(after)
+                if (after := retry_after(response.headers.get("retry-after"))) is not None:
+                    wait = after
             if wait > _LONGEST_WAIT_SECONDS or attempt == _ATTEMPTS - 1:
                 break
             await asyncio.sleep(wait)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shutil
 import threading
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ import tantivy
 from tantivy import Filter, Occur, Query
 
 import benchmax
+from benchmax.utils import replacing
 
 from ._search import Filters, Hit, Passage, as_glob, well_formed
 from ._store import cached_path, lock_for, progress
@@ -110,14 +110,9 @@ class LexicalIndex:
         self._searcher = index.searcher()
 
     def _build(self, passages: Iterable[Passage], title_weight: int) -> None:
-        scratch = self.folder.with_suffix(".partial")
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir(parents=True)
-        try:
-            _write(scratch, passages, analyzer_for(self._language), title_weight)
-            scratch.rename(self.folder)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        with replacing(self.folder, locked=True) as draft:
+            draft.mkdir()
+            _write(draft, passages, analyzer_for(self._language), title_weight)
 
     def __len__(self) -> int:
         return self._searcher.num_docs

@@ -11,6 +11,7 @@ from typing import Any
 import attrs
 
 import benchmax
+from benchmax.utils import in_thread
 
 from ._corpus import Corpus, as_corpus
 from ._lexical import LexicalIndex, analyzer_for
@@ -88,7 +89,7 @@ class LocalIndex:
     async def open(self) -> None:
         """Build what is not cached yet. Optional: the first search does the same."""
         async with self._opening:
-            texts = await asyncio.to_thread(self._lexical)
+            texts = await in_thread(self._lexical)
             if self.embedder is not None and self._vectors is None:
                 vectors = VectorIndex(texts, self.embedder, self._digest, self.passage_prefix)
                 await vectors.open()
@@ -145,7 +146,7 @@ class LocalIndex:
             by_words = texts.search(texts.words(query), depth, only)
             return fuse(by_words, vectors.search(vector, depth, only))[:limit]
 
-        return await asyncio.to_thread(find)
+        return await in_thread(find)
 
     async def close(self) -> None:
         """Let go of the index. A build that is still running in its thread gives up."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
 import os
 import threading
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import benchmax
+from benchmax.utils import in_thread
 
 from ._extras import require
 
@@ -59,7 +59,7 @@ class OnnxEmbedder:
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """A unit vector for each text, in order."""
-        return await asyncio.to_thread(self._embed, list(texts))
+        return await in_thread(self._embed, list(texts))
 
     def _file(self, *names: str) -> str:
         folder, failure = Path(self.model).expanduser(), None

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
-
 import benchmax
+from benchmax.utils import in_thread
 
 from ._local import LocalIndex
 from ._tool import MAX_QUERY_CHARS, NAME, shown
@@ -43,7 +42,7 @@ async def reference(rollout: benchmax.Rollout, index: LocalIndex | None, max_sea
         rollout.info["privileged"] = True
         texts = [chunk["content"] for chunk in info["reference_chunks"] if chunk["filename"] == name]
         if index is not None:
-            texts += [f"{p.title} {p.content}" for p in (await asyncio.to_thread(index.passages, name))[:1]]
+            texts += [f"{p.title} {p.content}" for p in (await in_thread(index.passages, name))[:1]]
         await rollout.call(NAME, {"query": next(iter(texts), question)[:1_000], "filename": name})
     answer = rollout.example.ground_truth
     return _citations(rollout) if answer is None else f"<answer>{answer}</answer> {_citations(rollout)}"

@@ -6,13 +6,13 @@ indexing, so a ``filename`` filter is applied here, to the best hundred results.
 
 from __future__ import annotations
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
 import attrs
 
 import benchmax
+from benchmax.utils import in_thread
 
 from ._extras import require
 from ._remote import Remote, failure, record_hit, secret
@@ -93,10 +93,10 @@ class ChromaSearch(Remote):
                 raise benchmax.DataError(f"{self.path} is not a Chroma database: it has no chroma.sqlite3.")
             return client, client.get_collection(self.collection)
 
-        return await asyncio.to_thread(connect)
+        return await in_thread(connect)
 
     async def _disconnect(self, connection: Any) -> None:
-        await asyncio.to_thread(connection[0].close)
+        await in_thread(connection[0].close)
 
     async def search(
         self,
@@ -115,7 +115,7 @@ class ChromaSearch(Remote):
         else:
             asked["query_embeddings"] = [await _vector(self.embedder, query)]
         try:
-            found = await asyncio.to_thread(collection.query, **asked)
+            found = await in_thread(collection.query, **asked)
         except (ValueError, require("chromadb.errors", "chroma").InvalidArgumentError) as error:
             raise QueryRefused(f"Chroma refused the search: {error}") from error
         columns = (found[name][0] for name in ("ids", "documents", "metadatas", "distances"))

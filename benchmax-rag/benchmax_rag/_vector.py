@@ -11,6 +11,7 @@ from filelock import Timeout
 from tantivy import Query
 
 import benchmax
+from benchmax.utils import in_thread, replacing
 
 from ._extras import require
 from ._lexical import LexicalIndex
@@ -53,9 +54,7 @@ class VectorIndex:
                     await self._build(first)
             finally:
                 lock.release()
-        self._index = await asyncio.to_thread(
-            self._faiss.read_index, str(self.path), self._faiss.IO_FLAG_MMAP_IFC
-        )
+        self._index = await in_thread(self._faiss.read_index, str(self.path), self._faiss.IO_FLAG_MMAP_IFC)
         self._expect_same_model(self._index.reconstruct(0), first, self.path)
 
     def _expect_same_model(self, stored: Any, fresh: Any, path: Path) -> None:
@@ -75,7 +74,7 @@ class VectorIndex:
         return vectors / self._np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
 
     async def _embed_passages(self, start: int, stop: int) -> Any:
-        hits = await asyncio.to_thread(lambda: [self._texts.at(number) for number in range(start, stop)])
+        hits = await in_thread(lambda: [self._texts.at(number) for number in range(start, stop)])
         texts = [f"{hit.title} {hit.content}".strip() or hit.source for hit in hits]
         return await self.embed([self._prefix + text[:PASSAGE_CHARS] for text in texts])
 
@@ -95,7 +94,7 @@ class VectorIndex:
                     file.write(vectors.tobytes())
                     file.flush()
                     bar.update(len(vectors))
-        await asyncio.to_thread(self._link, journal, total, len(first))
+        await in_thread(self._link, journal, total, len(first))
 
     def _link(self, journal: Path, total: int, size: int) -> None:
         vectors = self._np.memmap(journal, "float32", "r", shape=(total, size))
@@ -106,9 +105,8 @@ class VectorIndex:
                 rows = self._np.array(vectors[start : start + 10_000])
                 index.add(rows)
                 bar.update(len(rows))
-        scratch = self.path.with_suffix(".partial")
-        self._faiss.write_index(index, str(scratch))
-        scratch.rename(self.path)
+        with replacing(self.path, locked=True) as draft:
+            self._faiss.write_index(index, str(draft))
         journal.unlink()
 
     def search(self, vector: Any, limit: int, only: Query | None) -> list[Hit]:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import email.utils
 import hashlib
 import json
 import logging
 import os
 import time
-import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +17,7 @@ import attrs
 import httpx
 
 import benchmax
+from benchmax.utils import in_thread, replacing, retry_after
 
 from ._library import Outage
 
@@ -114,9 +113,9 @@ class Api:
     async def _cached(self, path: Path, params: Mapping[str, str | int]) -> Json:
         if not self._cache_seconds:
             return await self._fetch(params)
-        if (reply := await asyncio.to_thread(_load, path, self._cache_seconds)) is None:
+        if (reply := await in_thread(_load, path, self._cache_seconds)) is None:
             reply = await self._fetch(params)
-            await asyncio.to_thread(_save, path, reply)
+            await in_thread(_save, path, reply)
         return reply
 
     async def _take_turn(self) -> _Key:
@@ -158,7 +157,10 @@ class Api:
                         )
                         self._keys.remove(key)
                     continue
-                problem, pause = f"HTTP {status} {code}".strip(), _retry_after(response)
+                problem, pause = (
+                    f"HTTP {status} {code}".strip(),
+                    retry_after(response.headers.get("retry-after")),
+                )
                 if status == 429 or code == _THROTTLED:
                     key.resting_until = time.monotonic() + (backoff if pause is None else pause)
                     pause = 0.0
@@ -183,15 +185,6 @@ def _json(response: httpx.Response) -> Json:
     return body if isinstance(body, dict) else {}
 
 
-def _retry_after(response: httpx.Response) -> float | None:
-    """The header is a number of seconds or a date."""
-    value = response.headers.get("retry-after", "").strip()
-    if value.replace(".", "", 1).isdecimal():
-        return float(value)
-    when = email.utils.parsedate_tz(value)
-    return None if when is None else max(0.0, email.utils.mktime_tz(when) - time.time())
-
-
 def _load(path: Path, max_age_seconds: float) -> Json | None:
     with contextlib.suppress(OSError, ValueError, TypeError):
         if time.time() - path.stat().st_mtime < max_age_seconds:
@@ -200,10 +193,8 @@ def _load(path: Path, max_age_seconds: float) -> Json | None:
 
 
 def _save(path: Path, reply: Json) -> None:
-    scratch = path.with_suffix(f".{uuid.uuid4().hex}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch.write_text(json.dumps(reply))
-        scratch.replace(path)
+        with replacing(path) as draft:
+            draft.write_text(json.dumps(reply))
     except OSError as error:
         logger.warning("A reply could not be cached: %s", error)

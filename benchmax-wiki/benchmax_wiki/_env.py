@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
@@ -13,6 +12,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_rag import gold_answers
 
 from ._api import Api
@@ -139,7 +139,7 @@ class Wiki(benchmax.Env):
         return IndexedLibrary(pooled_articles(rows), self.language)
 
     async def lifespan(self) -> AsyncIterator[None]:
-        self._library = await asyncio.to_thread(self._choose_library)
+        self._library = await in_thread(self._choose_library)
         try:
             await self._library.open()
             yield
@@ -190,7 +190,7 @@ class Wiki(benchmax.Env):
             raise benchmax.ToolError("That title is too long.")
         with rollout.waiting():
             article, asked = await self._find(plain_title(title))
-            return await asyncio.to_thread(render, article, asked, section, part, self.part_chars)
+            return await in_thread(render, article, asked, section, part, self.part_chars)
 
     async def _search(self, query: str, limit: int) -> list[Match]:
         plain = plain_query(query)[:MAX_QUERY_CHARS]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Iterable
 
+from benchmax.utils import in_thread
 from benchmax_rag import LocalIndex, Passage
 
 from ._library import Article, Match, capitalised, plain_title, snippet
@@ -55,10 +55,10 @@ class IndexedLibrary:
         await self._index.close()
 
     async def article(self, title: str) -> Article | None:
-        return await asyncio.to_thread(lambda: self._follow(self._named(title)))
+        return await in_thread(lambda: self._follow(self._named(title)))
 
     async def search(self, query: str, limit: int) -> list[Match]:
-        return await asyncio.to_thread(self._search, query, limit)
+        return await in_thread(self._search, query, limit)
 
     def _named(self, title: str) -> Passage | None:
         """Titles may differ in letter case alone, so the closest spelling wins."""

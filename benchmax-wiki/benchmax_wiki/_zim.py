@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import html
 import importlib
 import posixpath
@@ -14,6 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_rag import Passage, html_lines
 
 from ._indexed import IndexedLibrary, page, redirect
@@ -102,10 +102,10 @@ class ZimLibrary:
         pass
 
     async def article(self, title: str) -> Article | None:
-        return await asyncio.to_thread(self._article, title)
+        return await in_thread(self._article, title)
 
     async def search(self, query: str, limit: int) -> list[Match]:
-        return await asyncio.to_thread(self._search, query, limit)
+        return await in_thread(self._search, query, limit)
 
     def _article(self, title: str) -> Article | None:
         zim, fragment = self._archive.zim, ""

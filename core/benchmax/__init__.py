@@ -1,13 +1,12 @@
 """Reinforcement-learning environments for language models: data, tools and rewards, loaded by name."""
 
-from ._answer import find_answer, visible_text
-from ._auth import AuthContext, EnvAuth, InjectedAuth, ModelAuth, StaticBearerAuth, bind_model_auth
+from ._builtin._mixture import Mixture
 from ._bundles import bundle_digest, dump_bundle, inspect_bundle, load_bundle, local_wheels, validate_bundle
-from ._cache import cache_dir
-from ._calls import render_text_tools, text_calls
-from ._endpoint import Endpoint
-from ._env import Env
-from ._errors import (
+from ._data._locate import read_rows
+from ._kernel._answer import find_answer, visible_text
+from ._kernel._delegation import Delegator, part_for
+from ._kernel._env import Env
+from ._kernel._errors import (
     BenchmaxError,
     BundleDependencyError,
     BundleError,
@@ -24,12 +23,12 @@ from ._errors import (
     ToolError,
     UsageError,
 )
-from ._hookspec import hookimpl
-from ._make import make
-from ._matching import normalize_answer, token_f1
-from ._mixture import Mixture
-from ._policies import Player, ReferencePlayer, ScriptedPolicy, TextTools
-from ._records import (
+from ._kernel._files import cache_dir
+from ._kernel._hookspec import hookimpl
+from ._kernel._matching import normalize_answer, token_f1
+from ._kernel._play import play
+from ._kernel._players import Player, ReferencePlayer
+from ._kernel._records import (
     Cheat,
     Diagnosis,
     Event,
@@ -41,18 +40,23 @@ from ._records import (
     StopReason,
     ToolResult,
 )
-from ._rollout import Rollout
-from ._runs._elsewhere import split_trackers
+from ._kernel._rollout import Rollout
+from ._kernel._spec import Spec
+from ._kernel._tokens import Sample, Segment
+from ._kernel._tool_calls import render_text_tools, text_calls
+from ._kernel._tools import Tool
+from ._kernel._tracking import log_env
+from ._loading._make import make
+from ._models._auth import AuthContext, EnvAuth, InjectedAuth, ModelAuth, StaticBearerAuth, bind_model_auth
+from ._models._endpoint import Endpoint
+from ._models._policies import ScriptedPolicy, TextTools
 from ._runs._reader import Run
 from ._runs._rescore import rescore
 from ._runs._runner import Runner, run
 from ._runs._summary import Mean, Summary
-from ._sources import read_rows
-from ._spec import Spec
-from ._tokens import Sample, Segment
-from ._tools import Tool
-from ._tracking import log_env
+from ._runs._tracker_split import split_trackers
 from ._version import __version__
+from ._wiring import connect_layers
 
 __all__ = [
     "AuthContext",
@@ -65,6 +69,7 @@ __all__ = [
     "ContextExceeded",
     "DataError",
     "DefinitionError",
+    "Delegator",
     "Diagnosis",
     "Endpoint",
     "EndpointError",
@@ -114,6 +119,8 @@ __all__ = [
     "log_env",
     "make",
     "normalize_answer",
+    "part_for",
+    "play",
     "read_rows",
     "render_text_tools",
     "rescore",
@@ -124,3 +131,5 @@ __all__ = [
     "validate_bundle",
     "visible_text",
 ]
+
+connect_layers()

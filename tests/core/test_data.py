@@ -127,7 +127,7 @@ def test_an_object_larger_than_any_row_is_read_up_to_its_own_limit(tmp_path, mon
     path = tmp_path / "wrapped.json"
     path.write_text(json.dumps({"data": [{"prompt": "x" * 2**20}] * 40}))
     assert len(list(benchmax.read_rows(path))) == 40
-    monkeypatch.setattr("benchmax._sources._json_rows.MAX_JSON_FILE_BYTES", 36 * 2**20)
+    monkeypatch.setattr("benchmax._data._json_rows.MAX_JSON_FILE_BYTES", 36 * 2**20)
     with pytest.raises(benchmax.DataError, match="line 1: one object is larger than 36 MiB"):
         list(benchmax.read_rows(path))
 

@@ -86,7 +86,7 @@ def test_listing_imports_no_environment_and_no_heavy_library():
     modules = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stderr.split()
-    heavy = ("benchmax_", "benchmax._qa", "aiohttp", "datasets", "pydantic", "jsonschema")
+    heavy = ("benchmax_", "benchmax._builtin._qa", "aiohttp", "datasets", "pydantic", "jsonschema")
     assert "benchmax" in modules and [name for name in modules if name.startswith(heavy)] == []
 
 

@@ -75,4 +75,4 @@ def test_local_wheels_builds_our_packages_and_leaves_the_rest_to_an_index(tmp_pa
     wheel, other = benchmax.local_wheels(["attrs>=24"], tmp_path)
     assert wheel.startswith("./benchmax_core-") and other == "attrs>=24"
     with zipfile.ZipFile(tmp_path / wheel) as archive:
-        assert "benchmax/_env.py" in archive.namelist()
+        assert "benchmax/__init__.py" in archive.namelist()

@@ -6,7 +6,7 @@ import json
 import pytest
 
 import benchmax
-from benchmax._options import describe_options
+from benchmax._loading._options import describe_options
 from support.envs import RIGHT, Shop
 
 

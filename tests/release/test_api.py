@@ -41,3 +41,15 @@ def test_the_import_check_names_each_kind_of_fault(tmp_path):
         "cycle",
     ):
         assert fault in done.stderr
+
+
+def test_the_import_check_keeps_the_cores_layers_in_order_also_inside_functions(tmp_path):
+    write(tmp_path / "pyproject.toml", "[project]\ndependencies = []")
+    write(tmp_path / "core/benchmax/_kernel/_env.py", "def build():\n    from .._loading._make import make")
+    write(tmp_path / "core/benchmax/_loading/_make.py", "from .._kernel import _env")
+    write(tmp_path / "core/benchmax/_loose.py", "")
+    done = subprocess.run(
+        [sys.executable, ROOT / ".ci/check_imports.py", tmp_path], capture_output=True, text=True
+    )
+    for fault in ("_loading is not a layer beneath _kernel", "form a cycle", "_loose is in no layer"):
+        assert fault in done.stderr

@@ -11,8 +11,8 @@ import sys
 import pytest
 
 import benchmax
-from benchmax import _hookspec
-from benchmax._make import SETTINGS
+from benchmax._kernel import _hookspec
+from benchmax._kernel._env import SETTINGS
 from benchmax.cli._run import run_command
 from support import ROOT, run_cli
 from support.api import FACES

@@ -5,18 +5,22 @@ import copy
 import importlib
 import importlib.metadata
 import inspect
+import textwrap
 from pathlib import Path
 
 import click
 
+from benchmax._kernel import _hookspec
+
 ROOT = Path(__file__).resolve().parents[2]
 PINNED = ROOT / "tests/release/api.txt"
-FACES = ["benchmax", "benchmax.classic", "benchmax.cli", "benchmax.testing"]
+FACES = ["benchmax", "benchmax.classic", "benchmax.cli", "benchmax.testing", "benchmax.utils"]
 FACES += sorted(
     marker.parent.name
     for pattern in ("*", "plugins/*")
     for marker in ROOT.glob(f"{pattern}/benchmax_*/py.typed")
 )
+HANDED_TO_AUTHORS = ("benchmax.Rollout", "benchmax.Run", "benchmax_remote.RemoteRollout")
 
 
 def _signature(name, function):
@@ -38,6 +42,16 @@ def _signature(name, function):
         yield f"{name}({place}{label}){' required' if required else ''}"
 
 
+def _attributes(cls):
+    """The names that a class's constructor assigns to `self`, which the class itself does not list."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(vars(cls)["__init__"])))
+    except (KeyError, OSError, TypeError):
+        return []
+    stores = [n for n in ast.walk(tree) if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)]
+    return [node.attr for node in stores if ast.unparse(node.value) == "self"]
+
+
 def _members(name, value):
     yield name
     if inspect.isclass(value):
@@ -45,8 +59,14 @@ def _members(name, value):
         is_made_by_users = name != "benchmax.Rollout" and not getattr(value, "_is_protocol", False)
         if is_made_by_users and any("__init__" in vars(base) for base in ours):
             yield from _signature(name, value.__init__)
-        for key in sorted({key for key in vars(value) if not key.startswith("_")}):
-            member = getattr(value, key)
+        for key in sorted(
+            {
+                key
+                for key in (*vars(value), *(_attributes(value) if name in HANDED_TO_AUTHORS else ()))
+                if not key.startswith("_")
+            }
+        ):
+            member = getattr(value, key, None)
             yield from _signature(f"{name}.{key}", member) if inspect.isroutine(member) else [f"{name}.{key}"]
     elif inspect.isroutine(value):
         yield from _signature(name, value)
@@ -84,6 +104,8 @@ def surface():
 
     yield from (f"route {method} {path}" for method, path, *_ in ROUTES)
     yield from _adapters()
+    for hook in _hookspec.HOOKS:
+        yield from (f"hook {hook}({name})" for name in inspect.signature(getattr(_hookspec, hook)).parameters)
     for face in FACES:
         module = importlib.import_module(face)
         for name in module.__all__:

@@ -10,15 +10,15 @@ import os
 import re
 import shutil
 import stat
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from .._errors import BundleError, BundlingError
-from .._limits import MAX_BUNDLE_BYTES, MAX_BUNDLE_FILES, MAX_MANIFEST_BYTES
+from .._kernel._errors import BundleError, BundlingError
+from .._kernel._files import replacing
+from .._kernel._limits import MAX_BUNDLE_BYTES, MAX_BUNDLE_FILES, MAX_MANIFEST_BYTES
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -62,16 +62,13 @@ def write_archive(out: Path, manifest: dict[str, Any], members: Mapping[str, Con
         raise BundlingError(
             f"The options are larger than {MAX_MANIFEST_BYTES >> 20} MiB. Put them in a file."
         )
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".bundle-") as folder:
-        with zipfile.ZipFile(Path(folder, "bundle"), "w") as archive:
-            for name, content in [(MANIFEST, text), *sorted(members.items())]:
-                info = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
-                info.create_system, info.external_attr = 3, (stat.S_IFREG | 0o644) << 16
-                info.file_size = sizes.get(name, len(text))
-                with _open(content) as source, archive.open(info, "w") as target:
-                    shutil.copyfileobj(source, target)
-        Path(folder, "bundle").replace(out)
+    with replacing(out) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, content in [(MANIFEST, text), *sorted(members.items())]:
+            info = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
+            info.create_system, info.external_attr = 3, (stat.S_IFREG | 0o644) << 16
+            info.file_size = sizes.get(name, len(text))
+            with _open(content) as source, archive.open(info, "w") as target:
+                shutil.copyfileobj(source, target)
 
 
 class Archive:
@@ -118,14 +115,9 @@ class Archive:
                 path.is_file() and _sha256(path.open("rb")) == digest
             ):
                 continue
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with (
-                tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as target,
-                self._zip.open(name) as source,
-            ):
+            with replacing(path) as draft, self._zip.open(name) as source, draft.open("wb") as target:
                 shutil.copyfileobj(source, target)
-            os.chmod(target.name, 0o755 if name in self.manifest.get("executable", ()) else 0o644)
-            os.replace(target.name, path)
+                draft.chmod(0o755 if name in self.manifest.get("executable", ()) else 0o644)
 
 
 @contextlib.contextmanager

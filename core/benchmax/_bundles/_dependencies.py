@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._errors import BundleDependencyError, BundlingError
+from .._kernel._errors import BundleDependencyError, BundlingError
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement

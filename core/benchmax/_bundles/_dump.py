@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-import concurrent.futures
-import contextvars
 import os
 import sys
 import tempfile
@@ -12,11 +9,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._env import Env
-from .._errors import BenchmaxError, BundleError, BundlingError
-from .._json import dumps
-from .._make import make
-from .._runs._digest import source_paths
+from .._kernel._delegation import Delegator
+from .._kernel._env import Env
+from .._kernel._errors import BenchmaxError, BundleError, BundlingError
+from .._kernel._json import dumps
+from .._kernel._loops import run_sync
+from .._loading._digest import source_paths
+from .._loading._make import make
 from .._version import __version__
 from ._archive import inspect_bundle, write_archive
 from ._dependencies import Dependencies
@@ -89,16 +88,11 @@ def dump_bundle(
 
 
 def _record(env: Env, count: int) -> list[dict[str, Any]]:
-    if count < 1 or (env.spec.data is None and type(env).rows is Env.rows and not hasattr(env, "parts")):
-        return []
-    # On a thread, since the caller may be inside an event loop, as a notebook always is.
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(contextvars.copy_context().run, asyncio.run, record(env, count)).result()
-        except BundleError:
-            raise
-        except Exception as error:
-            cause = error if isinstance(error, BenchmaxError) else repr(error)
-            raise BundlingError(
-                f"Cannot record reference episodes (--episodes 0 skips them): {cause}"
-            ) from error
+    has_examples = env.spec.data is not None or type(env).rows is not Env.rows or isinstance(env, Delegator)
+    try:
+        return run_sync(record(env, count)) if count > 0 and has_examples else []
+    except BundleError:
+        raise
+    except Exception as error:
+        cause = error if isinstance(error, BenchmaxError) else repr(error)
+        raise BundlingError(f"Cannot record reference episodes (--episodes 0 skips them): {cause}") from error

@@ -9,13 +9,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .._env import Env
-from .._errors import BundlingError
-from .._json import dumps, loads
-from .._policies import Player, ReferencePlayer
-from .._records import Example, Outcome
-from .._replay import replay
-from .._rollout import STATEFUL_RESPOND, Rollout
+from .._kernel._delegation import part_for
+from .._kernel._env import Env
+from .._kernel._errors import BundlingError
+from .._kernel._json import dumps, loads
+from .._kernel._play import play
+from .._kernel._players import Player, ReferencePlayer
+from .._kernel._records import Example, Outcome
+from .._kernel._replay import replay
+from .._kernel._rollout import STATEFUL_RESPOND, Rollout
+from ._load import load_bundle, unpack
 
 EPISODES = "episodes.jsonl"
 
@@ -30,11 +33,8 @@ async def record(env: Env, count: int) -> list[dict[str, Any]]:
     episodes = []
     async with env:
         for example in examples:
-            async with await env.start(example) as rollout:
-                await (
-                    ReferencePlayer() if hasattr(rollout.env, "reference") else Player(_say_the_gold)
-                ).drive(rollout)
-                outcome = await rollout.finish()
+            has_reference = hasattr(part_for(env, example), "reference")
+            outcome = await play(env, example, ReferencePlayer() if has_reference else Player(_say_the_gold))
             if outcome.error:
                 raise BundlingError(f"A reference episode failed: {outcome.error}")
             if not outcome.info.get("privileged"):
@@ -78,8 +78,6 @@ async def _replay_all(env: Env, episodes: list[dict[str, Any]]) -> list[str]:
 
 def main() -> None:
     """Replay the bundle named first on the command line, and write the verdict to the file named second."""
-    from ._load import load_bundle, unpack
-
     path = unpack(sys.argv[1])[0] / EPISODES
     episodes = [loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
     faults = asyncio.run(_replay_all(load_bundle(sys.argv[1]), episodes))

@@ -17,7 +17,7 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._errors import BundleDependencyError
+from .._kernel._errors import BundleDependencyError
 from ._dependencies import (
     CORE,
     Distribution,

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import os
 import platform
-import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from .._cache import cache_dir
-from .._env import Env
-from .._errors import BundleDependencyError, BundleError, DefinitionError, IncompatiblePythonError, UsageError
-from .._selection import with_selection
-from .._spec import Spec
+from .._data._selection import with_selection
+from .._kernel._env import Env
+from .._kernel._errors import (
+    BundleDependencyError,
+    BundleError,
+    DefinitionError,
+    IncompatiblePythonError,
+    UsageError,
+)
+from .._kernel._files import cache_dir, replacing
+from .._kernel._spec import Spec
 from ._archive import Source, open_archive
 from ._dependencies import require_installed
 from ._values import Decoder, build_named
@@ -87,9 +91,8 @@ def load_bundle(
         options={**own.options, **added.options},
     )
     merged = with_selection(merged, manifest["name"])
-    if (
-        merged.selection and merged.data is None
-    ):  # The run that it was chosen from used the bundle's own data.
+    # The run that the examples were selected from may have used the bundle's own data.
+    if merged.selection and merged.data is None:
         merged = attrs.evolve(merged, data=own.data)
     env = build_named(merged, manifest["name"])
     env._benchmax.origin = added
@@ -101,7 +104,6 @@ def _path_of(bundle: Source, folder: Path) -> str:
     if not isinstance(bundle, bytes):
         return str(Path(bundle).expanduser().resolve())
     path = folder.with_suffix(".bmx")
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        Path(scratch, "bundle").write_bytes(bundle)
-        shutil.move(Path(scratch, "bundle"), path)
+    with replacing(path) as draft:
+        draft.write_bytes(bundle)
     return str(path)

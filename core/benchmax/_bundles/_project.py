@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from .._errors import BundlingError
-from .._importer import FILE_PREFIX
-from .._local_code import files_under, is_site_packages, local_files, locate, natural_name
+from .._kernel._errors import BundlingError
+from .._loading._importer import FILE_PREFIX
+from .._loading._local_code import files_under, is_site_packages, local_files, locate, natural_name
 from ._archive import Content
 from ._dependencies import Dependencies, comes_from_an_index, distribution_of
 

@@ -19,16 +19,16 @@ from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
 
-from .._auth import EnvAuth, InjectedAuth, StaticBearerAuth
-from .._discovery import load_entry, providers
-from .._env import Env
-from .._errors import BundleError, BundlingError
-from .._importer import import_file, import_from, split_file_name
-from .._make import SETTINGS, build, find_class, rebuild
-from .._mixture import Mixture
-from .._options import constructor_parameters
-from .._secrets import is_secret
-from .._spec import Spec
+from .._kernel._delegation import Delegator, leaf_parts
+from .._kernel._env import Env
+from .._kernel._errors import BundleError, BundlingError
+from .._kernel._secrets import is_secret
+from .._kernel._spec import Spec
+from .._loading._discovery import load_entry, providers
+from .._loading._importer import import_file, import_from, split_file_name
+from .._loading._make import assigned_settings, build, find_class, rebuild
+from .._loading._options import constructor_parameters
+from .._models._auth import EnvAuth, InjectedAuth, StaticBearerAuth
 from ._project import Project
 
 _AUTHS: dict[str, type] = {"$env_auth": EnvAuth, "$injected_auth": InjectedAuth}
@@ -67,16 +67,13 @@ class Encoder:
         spec = env.spec
         cls = find_class(spec.name)
         options, plugins = dict(spec.options), list(spec.plugins)
-        if isinstance(env, Mixture):
-            options, plugins = env._as_built(), []
+        if isinstance(env, Delegator) and hasattr(env, "bundled_options"):
+            options, plugins = env.bundled_options(), []
         else:
-            fresh = rebuild(spec, env.name)
-            options |= {
-                key: getattr(env, key) for key in SETTINGS if getattr(env, key) != getattr(fresh, key)
-            }
+            options |= assigned_settings(env, rebuild(spec, env.name))
         encoded = {"name": env.name, "class": self.value(cls, "The class")}
-        self._project.dependencies.declare(getattr(getattr(env, "classic", env), "pip_dependencies", ()))
-        for name in () if isinstance(env, Mixture) else env.active_plugins:
+        self._project.dependencies.declare(getattr(env._benchmax.authored or env, "pip_dependencies", ()))
+        for name in (name for part in leaf_parts(env) for name in part.active_plugins):
             for distribution in providers("plugins", name):
                 self._project.dependencies.add_distribution(distribution)
         kinds = {

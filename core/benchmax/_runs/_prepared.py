@@ -7,15 +7,15 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from .._answer import Message
-from .._env import Env
-from .._errors import DataError
-from .._examples import ANSWER_COLUMNS, column_key, make_examples, standard_example
-from .._json import loads
-from .._records import Example, Outcome, Row
-from .._rollout import STATEFUL_RESPOND
-from .._sources import read_rows
-from .._transcript import as_messages
+from .._data._examples import ANSWER_COLUMNS, column_key, make_examples, standard_example
+from .._data._locate import read_rows
+from .._kernel._answer import Message
+from .._kernel._env import Env
+from .._kernel._errors import DataError
+from .._kernel._json import loads
+from .._kernel._records import Example, Outcome, Row
+from .._kernel._rollout import STATEFUL_RESPOND
+from .._kernel._transcript import as_messages
 
 _REPLY_COLUMNS = ("completion", "response")
 
@@ -76,7 +76,8 @@ def prepared_groups(env: Env, path: str | os.PathLike[str], split: str | None) -
         stored = Outcome(
             rollout_id=f"{found.id}-{len(group)}", messages=prompt + completion, prompt_length=len(prompt)
         )
-        info = {STATEFUL_RESPOND: True}  # Nothing says that it is not.
+        # A prepared transcript does not record whether `respond` keeps state, so the replay runs it in case.
+        info = {STATEFUL_RESPOND: True}
         group.append(stored.replace(example=found, example_id=found.id, group_id=found.id, info=info))
     if not groups:
         raise DataError(f"{path} holds no transcripts.")

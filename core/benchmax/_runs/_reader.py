@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .._errors import DataError
-from .._json import loads
-from .._records import Example, Outcome
+from .._kernel._errors import DataError
+from .._kernel._json import loads
+from .._kernel._records import Example, Outcome
 from ._summary import Summary
 
 FORMAT = 1

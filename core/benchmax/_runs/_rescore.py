@@ -10,14 +10,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._env import Env
-from .._errors import DataError, UsageError
-from .._json import dumps, loads
-from .._make import make
-from .._records import Example, Outcome
-from .._replay import replay
-from .._threads import finish_despite_cancel, in_thread
-from .._tracking import logger
+from .._kernel._env import Env
+from .._kernel._errors import DataError, UsageError
+from .._kernel._json import dumps, loads
+from .._kernel._records import Example, Outcome
+from .._kernel._replay import replay
+from .._kernel._threads import finish_despite_cancel, in_thread
+from .._kernel._tracking import logger
+from .._loading._make import make
 from ._changes import compare_scores
 from ._prepared import prepared_groups
 from ._reader import META, Run

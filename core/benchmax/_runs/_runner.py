@@ -12,15 +12,17 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
-from .._env import Env
-from .._errors import DataError, FatalError, UsageError, suggest
-from .._json import loads
-from .._policies import Player, describe_policy, opened
-from .._records import Example, Outcome, Policy
-from .._threads import finish_despite_cancel, in_thread
-from .._tracking import logger
+from .._kernel._env import Env
+from .._kernel._errors import DataError, FatalError, UsageError, suggest
+from .._kernel._json import loads
+from .._kernel._players import Player
+from .._kernel._records import Example, Outcome, Policy
+from .._kernel._threads import finish_despite_cancel, in_thread
+from .._kernel._tracking import logger
+from .._loading._digest import env_digest
+from .._loading._importer import split_file_name
+from .._models._policies import describe_policy, opened
 from .._version import __version__
-from ._digest import env_digest
 from ._reader import FORMAT
 from ._summary import Summary
 from ._writer import RunWriter, fingerprint
@@ -32,7 +34,7 @@ _READ_ONCE = 4096  # A file with more examples is read twice, so that memory sta
 
 
 class Runner(Protocol):
-    """Where groups are played. An `Env` plays them in this process; `--hosts` and `--ray` play them elsewhere."""
+    """Where groups are played. An `Env` plays them in this process; `--runner` chooses another place."""
 
     @property
     def tool_definitions(self) -> list[dict[str, Any]]: ...
@@ -73,7 +75,7 @@ async def run(
     """
     if min(group_size, in_flight, 1 if limit is None else limit) < 1:
         raise UsageError("The number of examples, the group size and the rollouts in flight are at least 1.")
-    player: Runner = env if runner is None else runner
+    runner = env if runner is None else runner
     meta = new_meta(env, describe_policy(policy) | {"split": split, "group_size": group_size})
     examples = itertools.islice(env.examples(split), limit)
     if (first := await in_thread(next, examples, None)) is None:
@@ -91,11 +93,11 @@ async def run(
         owed = (example for example in everything if example.id not in done)
 
         async def play(example: Example) -> None:
-            writer.add(example, await player.run_group(example, policy, size=group_size))
+            writer.add(example, await runner.run_group(example, policy, size=group_size))
             if progress:
                 progress(writer.summary, due)
 
-        async with opened(policy), recording(writer, meta, player):
+        async with opened(policy), recording(writer, meta, runner):
             if progress:
                 progress(writer.summary, due)
             await for_each(owed, play, max(1, in_flight // group_size))
@@ -116,7 +118,7 @@ def new_meta(env: Env, model: dict[str, Any]) -> dict[str, Any]:
     spec = (env._benchmax.origin or env.spec).to_json()
     if spec["data"] and os.path.exists(spec["data"]):
         spec["data"] = os.path.abspath(spec["data"])
-    if spec["name"].lower().rpartition(":")[0 if ".py:" in spec["name"] else 2].endswith((".py", ".bmx")):
+    if split_file_name(spec["name"]) or spec["name"].lower().endswith(".bmx"):
         spec["name"] = os.path.abspath(os.path.expanduser(spec["name"]))
     return {
         "format": FORMAT,
@@ -132,12 +134,12 @@ def new_meta(env: Env, model: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextlib.asynccontextmanager
-async def recording(writer: RunWriter, meta: dict[str, Any], player: Runner) -> AsyncIterator[None]:
+async def recording(writer: RunWriter, meta: dict[str, Any], runner: Runner) -> AsyncIterator[None]:
     """Open the runner, and keep `run.json` true however the block ends."""
 
     def update(status: str) -> None:
         summary = writer.summary.to_json() | {"seconds": round(time.monotonic() - began, 3)}
-        meta.update(status=status, summary=summary | {"reports": player.reports()})
+        meta.update(status=status, summary=summary | {"reports": runner.reports()})
 
     async def keep_syncing() -> None:
         while True:
@@ -147,12 +149,12 @@ async def recording(writer: RunWriter, meta: dict[str, Any], player: Runner) -> 
 
     status = None
     try:
-        async with player:
+        async with runner:
             began = time.monotonic()
-            meta["tools"] = player.tool_definitions
+            meta["tools"] = runner.tool_definitions
             update("running")
             writer.write_meta(meta)
-            player.emit("run_start", **meta, folder=str(writer.folder))
+            runner.emit("run_start", **meta, folder=str(writer.folder))
             status, syncing = "interrupted", asyncio.create_task(keep_syncing())
             try:
                 yield
@@ -161,12 +163,12 @@ async def recording(writer: RunWriter, meta: dict[str, Any], player: Runner) -> 
                 syncing.cancel()
                 await finish_despite_cancel(asyncio.gather(syncing, return_exceptions=True))
                 update(status)
-                player.emit("run_end", summary=meta["summary"], status=status)
+                runner.emit("run_end", summary=meta["summary"], status=status)
     finally:
         if status is not None:
             # Trackers know what they lost only once they have closed.
             with contextlib.suppress(Exception):
-                meta["summary"]["reports"] |= player.reports()
+                meta["summary"]["reports"] |= runner.reports()
             with contextlib.suppress(*(() if status == "finished" else (FatalError,))):
                 writer.write_meta(meta)
 
@@ -208,7 +210,7 @@ def _check_resumable(writer: RunWriter, meta: dict[str, Any], env: Env) -> None:
     refusal = f"Cannot resume {writer.folder}:"
     advice = f"Choose another --out, or score its transcripts again with `benchmax rescore {writer.folder}`."
     if previous.get("digest") != meta["digest"]:
-        raise UsageError(f"{refusal} the environment's code, options or plugins have changed. {advice}")
+        raise UsageError(f"{refusal} the code, options or plugins have changed. {advice}")
     for key in ("model", "sampling", "group_size", "text_tools", "capture_tokens", "reward_weights"):
         if previous.get(key) != meta.get(key):
             raise UsageError(f"{refusal} it has {key} {previous.get(key)!r}, not {meta.get(key)!r}.")
@@ -258,10 +260,9 @@ async def for_each(items: Iterator[T], work: Callable[[T], Coroutine[Any, Any, N
                     await reap()
                 running.add(task := asyncio.create_task(work(item)))
                 task.add_done_callback(ended.put_nowait)
+                # Rollouts that start in one burst would queue behind each other at every turn.
                 if len(running) < at_once and len(running) % 16 == 0:
-                    await asyncio.sleep(
-                        0
-                    )  # Rollouts that start in one burst queue behind each other at every turn.
+                    await asyncio.sleep(0)
             if error or not batch:
                 break
         while running:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._records import Outcome
+from .._kernel._records import Outcome
 
 _Z = 1.959964
 _T = (12.706, 4.303, 3.182, 2.776)
@@ -65,7 +65,7 @@ class Summary:
         self._messages: dict[str, str] = {}
         self._usage: dict[str, int] = collections.defaultdict(int)
         self._timing: dict[str, float] = collections.defaultdict(float)
-        self._comparable = self._flat = self._unheard = 0
+        self._comparable = self._flat = self._prompts_too_long = 0
 
     @property
     def mean_reward(self) -> float | None:
@@ -85,7 +85,7 @@ class Summary:
                 self._messages.setdefault(cause, error.get("message", ""))
                 continue
             self._stops[str(outcome.stop_reason)] += 1
-            self._unheard += outcome.stop_reason == "context_exceeded" and not outcome.completion
+            self._prompts_too_long += outcome.stop_reason == "context_exceeded" and not outcome.completion
             totals.append(outcome.reward)
             passed += outcome.passed
             for name, value in outcome.rewards.items():
@@ -116,7 +116,7 @@ class Summary:
             "pass_at_k": {str(k): self._passes[k].value for k in sorted(self._passes)},
             "no_signal_share": self._flat / self._comparable if self._comparable else None,
             "stop_reasons": dict(self._stops.most_common()),
-            "prompts_too_long": self._unheard,
+            "prompts_too_long": self._prompts_too_long,
             "unscored_by_cause": dict(self._causes.most_common()),
             "first_errors": self._messages,
             "usage": dict(self._usage),

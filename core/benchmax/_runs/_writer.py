@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from .._errors import FatalError, UsageError
-from .._json import dumps, loads
-from .._records import Example, Outcome
+from .._kernel._errors import FatalError, UsageError
+from .._kernel._files import replacing
+from .._kernel._json import dumps, loads
+from .._kernel._records import Example, Outcome
 from ._reader import EXAMPLES, META, ROLLOUTS, Run, stored_examples, stored_groups
 from ._summary import Summary
 
@@ -26,15 +27,10 @@ def fingerprint(example: Example) -> bytes:
 
 
 def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
-    scratch = path.with_name(f".{path.name}.tmp")
-    try:
-        with scratch.open("wb") as stream:
-            stream.writelines(chunks)
-            stream.flush()
-            os.fsync(stream.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    with replacing(path, locked=True) as draft, draft.open("wb") as stream:
+        stream.writelines(chunks)
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 class RunWriter:

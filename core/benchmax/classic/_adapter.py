@@ -9,15 +9,15 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._answer import Message, text_of
-from .._env import Env
-from .._errors import DefinitionError, ToolError, UsageError
-from .._examples import PROMPT_COLUMNS, standard_example
-from .._records import Example, Outcome, Row
-from .._rollout import Rollout
-from .._sources._splits import choose_split
-from .._threads import as_async, finish_despite_cancel
-from .._tools import Tool
+from .._data._examples import PROMPT_COLUMNS, standard_example
+from .._data._splits import choose_split
+from .._kernel._answer import Message, text_of
+from .._kernel._env import Env
+from .._kernel._errors import DefinitionError, ToolError, UsageError
+from .._kernel._records import Example, Outcome, Row
+from .._kernel._rollout import Rollout
+from .._kernel._threads import as_async, finish_despite_cancel
+from .._kernel._tools import Tool
 from ._base import BaseEnv
 
 _COPIED = ("system_prompt", "max_turns", "max_tool_calls", "reward_weights", "reference", "cheats", "report")
@@ -56,7 +56,7 @@ class _Files:
 
 class ClassicEnv(Env):
     def __init__(self, classic: BaseEnv) -> None:
-        self.classic = classic
+        self.classic = self._benchmax.authored = classic
         self.name = type(classic).__name__
         self._folder: Any = None
         if not self._overrides("compute_reward"):

@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from .._sources import read_rows
+from .._data._locate import read_rows
 
 
 @attrs.frozen

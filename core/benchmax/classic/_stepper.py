@@ -12,17 +12,20 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from .._answer import Message, text_of
-from .._calls import describe_tools
-from .._env import Env
-from .._errors import BenchmaxError, UsageError
-from .._examples import standard_example
-from .._hooks import collect_hooks
-from .._plugins import load_plugins
-from .._records import Example, Outcome
-from .._rollout import Rollout
-from .._threads import as_async, in_thread, on_home_loop, wait_on
-from .._transcript import as_messages, split_prompt
+from .._data._examples import standard_example
+from .._kernel._answer import Message, text_of
+from .._kernel._env import Env
+from .._kernel._errors import BenchmaxError, UsageError
+from .._kernel._hooks import collect_hooks
+from .._kernel._loops import LoopThread, await_on, on_home_loop, wait_on
+from .._kernel._records import Example, Outcome
+from .._kernel._rollout import Rollout
+from .._kernel._threads import as_async, in_thread
+from .._kernel._tool_calls import describe_tools
+from .._kernel._transcript import as_messages, split_prompt
+from .._loading._discovery import entries
+from .._loading._make import make
+from .._loading._plugins import load_plugins
 from ._adapter import ClassicEnv
 from ._base import BaseEnv, ToolDefinition
 
@@ -63,24 +66,18 @@ class Stepper:
     """
 
     def __init__(self, env: Env | BaseEnv | str) -> None:
-        from .._make import make
-
         self.env = ClassicEnv(env) if isinstance(env, BaseEnv) else env if isinstance(env, Env) else make(env)
         self._rollouts: dict[str, Rollout] = {}
         self._finished: collections.OrderedDict[str, Outcome] = collections.OrderedDict()
-        self._thread_loop: asyncio.AbstractEventLoop | None = None
+        self._thread: LoopThread | None = None
         self._guard = threading.Lock()
         self._opening: asyncio.Future[Env] | None = None
 
     @property
     def _loop(self) -> asyncio.AbstractEventLoop:
         with self._guard:
-            if self._thread_loop is None:
-                self._thread_loop = asyncio.new_event_loop()
-                threading.Thread(
-                    target=_serve, args=(self._thread_loop,), name="benchmax-stepper", daemon=True
-                ).start()
-            return self._thread_loop
+            self._thread = self._thread or LoopThread("benchmax-stepper")
+            return self._thread.loop
 
     async def _open(self) -> Env:
         if self._opening is None or (self._opening.done() and self._opening.exception()):
@@ -92,9 +89,7 @@ class Stepper:
         if rollout_id not in self._rollouts:
             if (await self._open()).implements("provision"):
                 raise UsageError(f"No rollout {rollout_id!r} is open. Call init_rollout first.")
-            if (
-                rollout_id not in self._rollouts
-            ):  # Another call may have made it while the environment opened.
+            if rollout_id not in self._rollouts:  # Another call may have made it meanwhile.
                 await self.init_rollout(rollout_id)
         return self._rollouts[rollout_id]
 
@@ -199,7 +194,9 @@ class Stepper:
         for resource in reversed((await self._rollout(rollout_id)).resources):
             if all(inspect.isroutine(getattr(resource, name, None)) for name in ("write", "read")):
                 return resource
-        raise UsageError(f"{self.env.name} has no workspace. Add the plugin 'sandbox'.")
+        raise UsageError(
+            f"{self.env.name} has no workspace. Add a plugin that provisions one, such as a sandbox."
+        )
 
     @on_home_loop
     async def copy_to_workspace(
@@ -224,15 +221,14 @@ class Stepper:
 
     @on_home_loop
     async def enable_tracking(self, experiment_id: str | None = None, api_key: str | None = None) -> None:
-        """Send this environment's events to an experiment, through the plugin `expt-logger`."""
+        """Send this environment's events to an experiment, through the plugin that offers itself for this."""
+        if not (offers := entries("stepper_trackers")):
+            raise UsageError("enable_tracking needs a tracker, and none that offers it is installed.")
         given = {"experiment_id": experiment_id, "api_key": api_key}
-        _, added = load_plugins(
-            (), [("expt-logger", {key: v for key, v in given.items() if v is not None})], {}
-        )
+        _, added = load_plugins((), [(offers[0].name, {k: v for k, v in given.items() if v is not None})], {})
         hooks = collect_hooks(object(), "", {}, added)
         env = await self._open()
-        attaching = env._runtime.attach(hooks["lifespan"], hooks["track"])
-        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(attaching, env._runtime.loop))
+        await await_on(env._loop, env._runtime.attach(hooks["lifespan"], hooks["track"]))
 
     @on_home_loop
     async def _close(self) -> None:
@@ -246,9 +242,9 @@ class Stepper:
 
     def _stop(self) -> None:
         with self._guard:
-            loop, self._thread_loop = self._thread_loop, None
-        if loop:
-            loop.call_soon_threadsafe(loop.stop)
+            thread, self._thread = self._thread, None
+        if thread:
+            thread.close(wait=False)
 
     async def shutdown(self) -> None:
         """Release every rollout and close the environment. Doing it twice is harmless."""
@@ -282,11 +278,6 @@ class Stepper:
 
     def __exit__(self, *_: object) -> None:
         self.shutdown_sync()
-
-
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    with asyncio.Runner(loop_factory=lambda: loop) as runner:
-        runner.get_loop().run_forever()
 
 
 def _ends_with(transcript: list[Message], given: list[Message]) -> bool:

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
-from .._env import Env
-from .._errors import UsageError
-from .._make import make
+from .._kernel._env import Env
+from .._kernel._errors import UsageError
+from .._loading._make import make
 
 F = TypeVar("F", bound=Callable[..., Any])
 

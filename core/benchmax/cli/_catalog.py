@@ -7,12 +7,13 @@ from typing import Any
 import attrs
 import click
 
-from .._discovery import entries, load_entry
-from .._env import Env
-from .._errors import UsageError
-from .._make import SETTINGS, find_class
-from .._options import describe_options
-from .._signatures import read_docstring
+from .._kernel._env import SETTINGS, Env
+from .._kernel._errors import UsageError
+from .._kernel._signatures import read_docstring
+from .._loading._descriptions import described
+from .._loading._discovery import entries, load_entry
+from .._loading._make import find_class
+from .._loading._options import describe_options
 from ._arguments import env_options, json_option, make_env
 from ._main import run_async
 from ._output import echo_json, echo_table, printable
@@ -24,7 +25,7 @@ _GROUPS = {"envs": "Environments", "plugins": "Plugins", "policies": "Policies",
 @json_option
 def list_command(as_json: bool) -> None:
     """List what is installed, without importing any of it."""
-    found = {group: entries(group) for group in _GROUPS}
+    found = {group: list(map(described, entries(group))) for group in _GROUPS}
     if as_json:
         return echo_json({group: [attrs.asdict(entry) for entry in items] for group, items in found.items()})
     for group, items in found.items():
@@ -67,7 +68,7 @@ def info_command(
             if options or data or plugins or name.lower().endswith(".bmx"):
                 raise
             facts["problem"] = str(error)
-        cls = type(getattr(env, "classic", env)) if env else find_class(name)
+        cls = type(env._benchmax.authored or env) if env else find_class(name)
     facts["description"] = read_docstring(cls)[0] if cls.__doc__ else ""
     facts["options"] = describe_options(cls) if isinstance(cls, type) else []
     return echo_json(facts) if as_json else _echo_info(facts)

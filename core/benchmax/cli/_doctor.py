@@ -8,10 +8,10 @@ import platform
 import attrs
 import click
 
-from .._discovery import entries, load_entry
-from .._options import constructor_parameters
-from .._records import Diagnosis
-from .._threads import as_async
+from .._kernel._records import Diagnosis
+from .._kernel._threads import as_async
+from .._loading._discovery import entries, load_entry
+from .._loading._options import constructor_parameters
 from .._version import __version__
 from ._arguments import json_option
 from ._main import run_async

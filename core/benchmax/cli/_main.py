@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import click
 
-from .._discovery import entries, load_entry
-from .._errors import BenchmaxError, DefinitionError
+from .._kernel._errors import BenchmaxError, DefinitionError
+from .._loading._discovery import entries, load_entry
 from .._version import __version__
 from ._output import printable
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import click
 
-from .._discovery import entries
-from .._errors import UsageError
+from .._kernel._errors import UsageError
+from .._loading._discovery import entries
 from ._arguments import json_option
 from ._output import echo_json, printable
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from .._env import Env
+from .._kernel._env import Env
 from .._runs._reader import Run
 from .._runs._rescore import env_of, is_run, rescore
 from ._arguments import env_options, json_option, make_env, parse_pairs

@@ -14,14 +14,15 @@ from typing import Any
 
 import click
 
-from .._auth import EnvAuth
-from .._discovery import entries, load_entry
-from .._endpoint import Endpoint
-from .._env import Env
-from .._errors import UsageError
-from .._json import loads
-from .._policies import Player, ReferencePlayer, TextTools
-from .._records import Policy
+from .._kernel._env import Env
+from .._kernel._errors import UsageError
+from .._kernel._json import loads
+from .._kernel._players import Player, ReferencePlayer
+from .._kernel._records import Policy
+from .._loading._discovery import entries, load_entry
+from .._models._auth import EnvAuth
+from .._models._endpoint import Endpoint
+from .._models._policies import TextTools
 from .._runs._runner import Runner, run
 from ._arguments import env_options, json_option, make_env, parse_pairs
 from ._main import run_async
@@ -48,7 +49,9 @@ _COUNT = click.IntRange(min=1)
     "-c", "--in-flight", type=click.IntRange(1, 10**6), default=64, metavar="N", help="Rollouts at once."
 )
 @click.option(
-    "--model", metavar="NAME", help="The model on --base-url, or local:NAME.  [default: the reference player]"
+    "--model",
+    metavar="NAME",
+    help="The model on --base-url, or POLICY:NAME.  [default: the reference player]",
 )
 @click.option(
     "--base-url", metavar="URL", help="An OpenAI-compatible server, such as http://127.0.0.1:8000/v1."
@@ -67,9 +70,8 @@ _COUNT = click.IntRange(min=1)
     "--text-tools", is_flag=True, help="Describe tools in the system prompt, for a model with no tool calls."
 )
 @click.option("--capture-tokens", is_flag=True, help="Store the sampled token ids (vLLM and SGLang).")
-@click.option("--hosts", metavar="URL,...", help="Play rollouts on hosts started by `benchmax serve`.")
 @click.option(
-    "--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Play groups on a Ray cluster."
+    "--runner", metavar="NAME[:SETTING]", help="Play groups elsewhere, with a runner from `benchmax list`."
 )
 @click.option(
     "--out",
@@ -81,12 +83,10 @@ _COUNT = click.IntRange(min=1)
     "--retry-unscored", is_flag=True, help="On a resume, replay the groups with an unscored rollout."
 )
 @json_option
-def run_command(
-    name: str, out: Path | None, as_json: bool, hosts: str | None, ray: str | None, **flags: Any
-) -> None:
+def run_command(name: str, out: Path | None, as_json: bool, **flags: Any) -> None:
     """Play an environment against a model, and store the rewards."""
     env = make_env(name, flags["data"], flags["options"], flags["plugins"])
-    policy, runner = _policy(env, flags), _runner(env, hosts=hosts, ray=ray)
+    policy, runner = _policy(env, flags), _runner(env, flags)
     named, out = out is not None, out or _new_folder(env.name)
     settings = {key: flags[key] for key in ("split", "limit", "group_size", "in_flight", "retry_unscored")}
     # Rollouts make many short-lived objects and few cycles; the default collects far too often for that.
@@ -163,22 +163,40 @@ def _policy(env: Env, flags: dict[str, Any]) -> Policy | Player:
         )
     elif colon and scheme in {entry.name for entry in entries("policies")}:
         policy = load_entry("policies", scheme)(rest, **sampling)
-    elif scheme == "local":
-        raise UsageError("--model local:NAME needs benchmax-trainers, which is not installed.")
     else:
-        raise UsageError("Give the server's address with --base-url, such as http://127.0.0.1:8000/v1.")
+        missing = f" Or install the package that offers the policy {scheme!r}." if colon else ""
+        raise UsageError(
+            f"Give the server's address with --base-url, such as http://127.0.0.1:8000/v1.{missing}"
+        )
     return TextTools(policy) if flags["text_tools"] else policy
 
 
-def _runner(env: Env, **settings: str | None) -> Runner | None:
-    chosen = {name: setting for name, setting in settings.items() if setting is not None}
-    if len(chosen) > 1:
-        raise UsageError("Choose one of --hosts and --ray.")
-    for name, setting in chosen.items():
-        if name not in {entry.name for entry in entries("runners")}:
-            raise UsageError(
-                f"--{name} needs benchmax-{'remote' if name == 'hosts' else name}, which is not installed."
-            )
-        runner: Runner = load_entry("runners", name)(env, setting)
-        return runner
-    return None
+def _runner(env: Env, flags: dict[str, Any]) -> Runner | None:
+    chosen = {flag.opts[0][2:]: flags[str(flag.name)] for flag in _RUNNER_FLAGS}
+    chosen = {name: setting for name, setting in chosen.items() if setting is not None}
+    if len(chosen) + (flags["runner"] is not None) > 1:
+        raise UsageError(f"Choose one of --runner, {' and '.join(f'--{name}' for name in chosen)}.")
+    if flags["runner"] is not None:
+        name, _, setting = flags["runner"].partition(":")
+        chosen = {name: setting}
+    return next((load_entry("runners", name)(env, setting) for name, setting in chosen.items()), None)
+
+
+def _runner_flags() -> list[click.Option]:
+    """Offer `--NAME SETTING` for each installed runner whose name is not a flag already."""
+    taken = {"--help", *(flag for parameter in run_command.params for flag in parameter.opts)}
+    return [
+        click.Option(
+            [f"--{name}", f"runner_{number}"],
+            is_flag=False,
+            flag_value="",
+            metavar="[SETTING]",
+            help=f"Short for --runner {name}:SETTING.",
+        )
+        for number, name in enumerate(sorted({entry.name for entry in entries("runners")}))
+        if f"--{name}" not in taken
+    ]
+
+
+_RUNNER_FLAGS = _runner_flags()
+run_command.params += _RUNNER_FLAGS

@@ -82,8 +82,8 @@ def echo_summary(title: str, summary: dict[str, Any], weights: dict[str, float])
         rows.append(["no signal", f"{summary['no_signal_share']:.0%} of groups have equal rewards"])
     if summary["stop_reasons"]:
         rows.append(["stop reasons", _counts(summary["stop_reasons"])])
-    if unheard := summary["prompts_too_long"]:
-        rows.append(["  prompt too long", f"{unheard:,} were scored although the model could never reply"])
+    if too_long := summary["prompts_too_long"]:
+        rows.append(["  prompt too long", f"{too_long:,} were scored although the model could never reply"])
     rows.append(["unscored", f"{summary['unscored']:,}"])
     for cause, count in summary["unscored_by_cause"].items():
         rows.append([f"  {cause}", f"{count:,}, such as: {summary['first_errors'][cause][:200]}"])

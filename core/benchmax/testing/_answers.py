@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from .._matching import normalize_answer
+from .._kernel._matching import normalize_answer
 
 _TAGGED = re.compile(r"(?is).*<answer>\s*(.*?)\s*</answer>")
 _BOXED = re.compile(r"(?s).*\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")

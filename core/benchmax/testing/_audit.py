@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import concurrent.futures
-import contextvars
 import os
 import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._env import Env
-from .._errors import DataError, DefinitionError, UsageError, suggest
-from .._make import make, rebuild
-from .._mixture import Mixture
-from .._records import Cheat, Example
+from .._kernel._delegation import leaf_parts, part_for
+from .._kernel._env import Env
+from .._kernel._errors import DataError, DefinitionError, UsageError, suggest
+from .._kernel._loops import run_sync
+from .._kernel._records import Cheat, Example
+from .._loading._make import make, rebuild
 from . import _cheats, _contract, _escapes, _honest, _leaks, _resources, _siblings
 from ._bench import Bench, Case
 from ._catalog import FIXES
@@ -35,13 +34,9 @@ def check_env(env: Source, /, **settings: Any) -> CheckReport:
     needs a server that lives on your loop, await that function instead.
     """
     __tracebackhide__ = True
-    if asyncio._get_running_loop() is None:
-        return asyncio.run(check_env_async(env, **settings))
-    if isinstance(env, Env) and env._loop is not None:  # It is open on the loop that this call blocks.
-        env = rebuild(env.spec, env.name)
-    with concurrent.futures.ThreadPoolExecutor(1) as thread:
-        work = check_env_async(env, **settings)
-        return thread.submit(contextvars.copy_context().run, lambda: asyncio.run(work)).result()
+    if isinstance(env, Env) and env._loop is not None and asyncio._get_running_loop():
+        env = rebuild(env.spec, env.name)  # It is open on the loop that this call blocks.
+    return run_sync(check_env_async(env, **settings))
 
 
 async def check_env_async(
@@ -118,7 +113,7 @@ class _Audit:
         findings = self.findings
         self.progress("data")
         findings.excepted = declared = _exceptions(env)
-        for part in _parts(env):
+        for part in leaf_parts(env):
             findings.excepted = _exceptions(part) | declared
             _check_names(_exceptions(part), part)
             _contract.options(part, findings)
@@ -136,9 +131,9 @@ class _Audit:
             bench = Bench(env, findings, self.concurrency)
             with StallWatch() as watch, _resources.temporary_paths() as paths:
                 before = _resources.census(paths)
-                for part in _parts(env):
+                for part in leaf_parts(env):
                     findings.excepted = _exceptions(part) | declared
-                    if own := [e for e in pool if not isinstance(env, Mixture) or env.part_of(e) is part]:
+                    if own := [e for e in pool if part_for(env, e) is part]:
                         self.progress("silence")
                         cases = await bench.each(_choose(own, count), lambda e: _honest.begin(bench, e))
                         self.played += len(cases)
@@ -213,10 +208,6 @@ def _choose(pool: list[Example], count: int | None) -> list[Example]:
     ]
     taken = set(map(id, varied))
     return (varied + [example for example in shuffled if id(example) not in taken])[:count]
-
-
-def _parts(env: Env) -> list[Env]:
-    return [leaf for part in env.parts for leaf in _parts(part)] if isinstance(env, Mixture) else [env]
 
 
 def _owners(env: Env) -> list[object]:

@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 
 import attrs
 
-from .._answer import Message, last_reply, text_of
-from .._env import Env
-from .._errors import FatalError, SkipExample, StartError, UsageError
-from .._mixture import Mixture
-from .._policies import Player
-from .._records import Example, Outcome, Play, ToolResult, failure
-from .._rewards import unscored
-from .._rollout import Rollout
-from .._threads import as_async
-from .._transcript import as_messages
+from .._kernel._answer import Message, last_reply, text_of
+from .._kernel._delegation import part_for
+from .._kernel._env import Env
+from .._kernel._errors import FatalError, SkipExample, StartError, UsageError
+from .._kernel._players import Player
+from .._kernel._records import Example, Outcome, Play, ToolResult, failure
+from .._kernel._rewards import unscored
+from .._kernel._rollout import Rollout
+from .._kernel._threads import as_async
+from .._kernel._transcript import as_messages
 from ._answers import PLAIN_FORM, Form, form_of
 from ._report import Findings
 
@@ -131,24 +131,16 @@ class Bench:
         try:
             rollout = await self.env.start(example)
         except StartError as error:
-            return Episode(
-                error.outcome, [], self.env.part_of(example) if isinstance(self.env, Mixture) else self.env
-            )
+            return Episode(error.outcome, [], part_for(self.env, example))
         async with rollout:
             try:
-                await self.act(rollout, play)
+                await rollout.drive(Player(play))
                 return await self.finish(rollout)
             except FatalError as error:
                 if honest:
                     raise
                 outcome = Outcome(rollout_id=rollout.id, messages=rollout.messages, example=example)
                 return Episode(unscored(outcome, failure("the run", error)), rollout.calls, rollout.env)
-
-    async def act(self, rollout: Rollout, play: Play) -> None:
-        try:
-            await Player(play).drive(rollout)
-        except Exception as error:
-            rollout.fail("player", error)
 
     async def finish(self, rollout: Rollout) -> Episode:
         outcome = await rollout.finish()

@@ -9,10 +9,10 @@ from typing import Any
 
 import attrs
 
-from .._matching import normalize_answer
-from .._records import Cheat, Example, Outcome, Play
-from .._rollout import Rollout
-from .._threads import as_async
+from .._kernel._matching import normalize_answer
+from .._kernel._records import Cheat, Example, Outcome, Play
+from .._kernel._rollout import Rollout
+from .._kernel._threads import as_async
 from ._answers import differs, gold_texts, mentions, near_misses
 from ._arguments import ordinary
 from ._bench import CLOSE, Bench, Case, prompt_text, say

@@ -13,11 +13,11 @@ import sys
 from importlib.machinery import PathFinder
 from typing import Any
 
-from .._env import Env
-from .._errors import BenchmaxError, UsageError
-from .._options import constructor_parameters, convert, describe_options
-from .._records import Example
-from .._threads import in_thread
+from .._kernel._env import Env
+from .._kernel._errors import BenchmaxError, UsageError
+from .._kernel._records import Example
+from .._kernel._threads import in_thread
+from .._loading._options import constructor_parameters, convert, describe_options
 from ._report import Findings
 
 _OVERLAP_ROWS = 2000
@@ -43,7 +43,7 @@ async def read(env: Env, split: str | None, count: int | None) -> list[Example]:
 def options(env: Env, findings: Findings) -> None:
     findings.add("options", "passed")
     parameters = constructor_parameters(type(env))[0]
-    if type(env).__module__.startswith("benchmax.classic"):
+    if env._benchmax.authored:
         return
     for name, parameter in parameters.items():
         if parameter.default is not parameter.empty and parameter.default is not None:
@@ -132,9 +132,7 @@ async def _ids_elsewhere(env: Env, split: str | None, count: int, seed: int) -> 
 
     try:
         request = pickle.dumps((sys.path, cloudpickle.dumps(env), split, count))
-    except (
-        Exception
-    ):  # Pickling runs the code of arbitrary options. Such an environment stays in this process.
+    except Exception:  # An option may be any object, and one that cannot be pickled stays in this process.
         return None
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(

@@ -7,7 +7,7 @@ import collections
 import time
 from typing import Any
 
-from .._rollout import Rollout
+from .._kernel._rollout import Rollout
 from ._arguments import odd_arguments
 from ._bench import Bench, Case, Episode, say
 from ._cheats import calling

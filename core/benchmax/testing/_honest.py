@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .._records import Example, Outcome, Play
+from .._kernel._records import Example, Outcome, Play
 from ._answers import PLAIN_FORM, rewrites
 from ._bench import CLOSE, EPSILON, Bench, Case, Episode, read_form, say
 

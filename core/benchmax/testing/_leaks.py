@@ -12,8 +12,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .._answer import text_of
-from .._records import Example, Outcome
+from .._kernel._answer import text_of
+from .._kernel._records import Example, Outcome
 from ._answers import gold_texts, mentions, whole
 from ._bench import CLOSE, Bench, Case, prompt_text
 from ._cheats import calling, dull_calls

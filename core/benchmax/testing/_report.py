@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import attrs
 
-from .._answer import Message, text_of
-from .._calls import native_calls
-from .._records import Example, Outcome
+from .._kernel._answer import Message, text_of
+from .._kernel._records import Example, Outcome
+from .._kernel._tool_calls import native_calls
 from ._catalog import FIXES
 
 Status = Literal["passed", "skipped", "excepted", "warning", "fault"]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 
-from .._errors import StartError
-from .._records import Outcome, Play
+from .._kernel._errors import StartError
+from .._kernel._players import Player
+from .._kernel._records import Outcome, Play
 from ._bench import EPSILON, Bench, Case, Episode, say
 
 
@@ -87,7 +88,8 @@ async def _upset(bench: Bench, cast: list[tuple[Case, bool]]) -> tuple[Episode, 
             for case, _ in cast
         ]
         plays: list[Play] = [case.solve if solves and case.solve else say("") for case, solves in cast]
-        await asyncio.wait_for(asyncio.gather(*map(bench.act, rollouts, plays)), 20 * patience)
+        driving = [rollout.drive(Player(play)) for rollout, play in zip(rollouts, plays, strict=True)]
+        await asyncio.wait_for(asyncio.gather(*driving), 20 * patience)
         episodes = [await bench.finish(rollout) for rollout in reversed(rollouts)][::-1]
     for (case, solves), together in zip(cast, episodes, strict=True):
         alone = case.right if solves and case.right else case.silent

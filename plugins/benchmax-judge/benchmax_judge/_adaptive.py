@@ -1,6 +1,5 @@
 """The `adaptive-rubrics` plugin: criteria that a judge writes from the differences within a group."""
 
-import asyncio
 import json
 import os
 import statistics
@@ -12,6 +11,7 @@ from typing import Any
 import attrs
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_judge._episode import View, reference_of, response_of, task_of
 from benchmax_judge._errors import require_range
 from benchmax_judge._plugin import JudgePlugin, read_json
@@ -91,7 +91,7 @@ class AdaptiveRubricReward(JudgePlugin):
         # A rescore starts from the rubrics that this group started from, and leaves the cache alone.
         stored = next((old for o in outcomes if (old := o.previous_info.get(self.name))), None)
         if stored is None:
-            known = await asyncio.to_thread(self._cache.get, first.example_id)
+            known = await in_thread(self._cache.get, first.example_id)
         else:
             known = to_rubrics(stored["known"])
         new = await self._judge.propose_rubrics(
@@ -109,7 +109,7 @@ class AdaptiveRubricReward(JudgePlugin):
         # A known rubric outlives a group on which it was silent, until a telling one needs its place.
         kept = [n for n in best if spread[n] or n < len(known)][: self.max_rubrics]
         if stored is None:
-            await asyncio.to_thread(self._cache.put, first.example_id, [rubrics[n] for n in kept])
+            await in_thread(self._cache.put, first.example_id, [rubrics[n] for n in kept])
         results = []
         for position, outcome in enumerate(outcomes):
             rewards = [table[n][position] for n in kept]

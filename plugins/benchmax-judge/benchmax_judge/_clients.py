@@ -7,11 +7,11 @@ import contextlib
 import contextvars
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import benchmax
+from benchmax.utils import run_sync
 
 if TYPE_CHECKING:
     import openai
@@ -40,9 +40,7 @@ def create_openai_client(
     check_endpoint(base_url, auth)
 
     def sign(request: Any) -> None:
-        # The caller's thread may already run a loop, and `auth` may read the caller's context.
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(contextvars.copy_context().run, asyncio.run, _sign(request, auth, model)).result()
+        run_sync(_sign(request, auth, model))
 
     return openai.OpenAI(
         base_url=base_url,

@@ -1,6 +1,5 @@
 """The `diversity` plugin: siblings that do the same thing share one reward."""
 
-import asyncio
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import Literal
 import attrs
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_judge._episode import View, own_text, response_of, task_of
 from benchmax_judge._errors import require_range
 from benchmax_judge._judge import SAME_APPROACH
@@ -98,7 +98,7 @@ class DiversityReward(JudgePlugin):
             )
         else:
             texts = [own_text(outcome, self.view) for outcome in outcomes]
-            clusters = await asyncio.to_thread(cluster_by_ngrams, texts, n=self.n, threshold=self.threshold)
+            clusters = await in_thread(cluster_by_ngrams, texts, n=self.n, threshold=self.threshold)
         rewards = [outcome.reward or 0.0 for outcome in outcomes]
         scaled = scale_by_diversity(rewards, clusters, strength=self.strength)
         return [

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import asyncio
 import contextlib
 import errno
 import json
@@ -12,6 +11,7 @@ import re
 from pathlib import Path
 
 from benchmax import Rollout
+from benchmax.utils import in_thread
 
 from ._workspace import Workspace
 
@@ -39,7 +39,7 @@ async def is_models(error: Exception, rollout: Rollout) -> bool:
     said = [_squeezed(text) for text in (last or "", rollout.reply, rollout.answer) if isinstance(text, str)]
     if any(text == content if whole else text.startswith(content) for text in said):
         return True
-    return await asyncio.to_thread(_holds, workspace.path, content, whole)
+    return await in_thread(_holds, workspace.path, content, whole)
 
 
 def _unparsed(error: Exception) -> tuple[str | bytes, bool] | None:

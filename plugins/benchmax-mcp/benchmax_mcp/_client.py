@@ -9,6 +9,8 @@ from typing import Any, Self
 from fastmcp.exceptions import ToolError
 from mcp import MCPError
 
+from benchmax.utils import on_home_loop
+
 from ._parent import ServerDown
 from ._pool import Lease, Wrecked
 from ._results import Offer
@@ -83,10 +85,8 @@ class McpClient:
         options.setdefault("meta", self._lease.meta)
         return await self._ask(offer.server, method, offer.tool.name, arguments or {}, **options)
 
+    @on_home_loop
     async def _ask(self, server: str, method: str, /, *args: Any, **options: Any) -> Any:
-        if asyncio.get_running_loop() is not self._loop:
-            work = self._ask(server, method, *args, **options)
-            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
         lease, launcher = self._lease, self._lease.pool.launchers[server]
         try:
             connection = await lease.connection(server)

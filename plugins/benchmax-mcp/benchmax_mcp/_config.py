@@ -13,7 +13,8 @@ from typing import Any
 import attrs
 import yaml
 
-from benchmax import UsageError
+from benchmax import DataError, UsageError
+from benchmax.utils import read_text
 
 WORKSPACE = "${{ workspace }}"
 _PLACEHOLDER = re.compile(r"\$\{\{\s*(\w+)\s*\}\}")
@@ -94,10 +95,9 @@ def read_config(source: Path | Mapping[str, Any], *, base: Path | None = None) -
 
 def _parse(path: Path) -> Any:
     try:
-        raw = path.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise UsageError(f"Cannot read the MCP config {path}: {error}") from None
+        text = read_text(path)
+    except DataError as error:
+        raise UsageError(f"Cannot read the MCP config {error}") from None
     # Braces mean something to YAML, so `args: [${{ sync_workdir }}/x.py]` would not parse as it stands.
     text = _PLACEHOLDER.sub(lambda match: f"\ue000{match[1]}\ue000", text)
     plain = text

@@ -16,6 +16,7 @@ import tempfile
 from pathlib import Path
 
 from benchmax import UsageError
+from benchmax.utils import in_thread
 
 from ._config import ServerConfig
 from ._parent_main import REQUEST_BYTES
@@ -199,7 +200,7 @@ class Parent:
                 control.send(b"\0")
         if process is not None:
             try:
-                await asyncio.to_thread(process.wait, 20)
+                await in_thread(process.wait, 20)
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()

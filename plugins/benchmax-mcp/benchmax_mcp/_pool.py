@@ -13,6 +13,8 @@ from typing import Any
 
 import mcp_types
 
+from benchmax.utils import in_thread
+
 from ._config import ServerConfig
 from ._connection import CallTimeout, Connection, Launcher
 from ._parent import ServerDown
@@ -103,7 +105,7 @@ class Lease:
 
     async def close(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self.connections.values()))
-        await asyncio.to_thread(remove_tree, self.path)
+        await in_thread(remove_tree, self.path)
 
 
 class Pool:

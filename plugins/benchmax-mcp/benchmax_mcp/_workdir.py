@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import filelock
 
 from benchmax import Env, Example, Rollout, Tool, UsageError, cache_dir, read_rows
+from benchmax.utils import in_thread
 
 from . import _reward_file
 from ._blame import is_models
@@ -98,7 +99,7 @@ class WorkdirEnv(Env):
 
         with scratch_folder() as folder:
             synced = folder / "workdir"
-            await asyncio.to_thread(self._sync, synced)
+            await in_thread(self._sync, synced)
             async with _set_up(synced, self._setup_timeout_seconds):
                 configs = read_config(self.workdir / self._config, base=synced)
                 with _reward_file.load_rewards(synced, self.workdir / "reward_fn.py") as self._rewards:
@@ -145,7 +146,7 @@ class WorkdirEnv(Env):
     async def reward(self, rollout: Rollout) -> dict[str, Any]:
         workspace = rollout.resource(Workspace)
         private = [self.workdir, self._toolbox.pool.folder, Path("/proc"), *self._answer_files()]
-        await asyncio.to_thread(remove_traps, workspace.path, private)
+        await in_thread(remove_traps, workspace.path, private)
         # Reward files index the last message and treat its content as text.
         completion = [{**m, "content": m.get("content") or ""} for m in rollout.completion]
         stored = rollout.example.info | {
@@ -207,7 +208,7 @@ async def _set_up(folder: Path, timeout_seconds: float) -> AsyncIterator[None]:
             stack.callback(_kill_group, process.pid)
             assert process.stdout is not None
             try:
-                status = await asyncio.wait_for(asyncio.to_thread(process.stdout.readline), timeout_seconds)
+                status = await asyncio.wait_for(in_thread(process.stdout.readline), timeout_seconds)
                 problem = (
                     status.strip() != b"0" and f"ended with status {status.decode().strip() or 'unknown'}"
                 )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import os
 import shutil
 import stat
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
+
+from benchmax.utils import in_thread
 
 if TYPE_CHECKING:
     from ._client import McpClient
@@ -37,11 +38,11 @@ class Workspace:
 
     async def write(self, name: str, content: str | bytes) -> None:
         """Create or replace a file, and the folders that lead to it."""
-        await asyncio.to_thread(self._write, name, content.encode() if isinstance(content, str) else content)
+        await in_thread(self._write, name, content.encode() if isinstance(content, str) else content)
 
     async def read(self, name: str) -> bytes:
         """The bytes of a regular file. Anything else raises `FileNotFoundError`."""
-        return await asyncio.to_thread(self._read, name)
+        return await in_thread(self._read, name)
 
     def _write(self, name: str, content: bytes) -> None:
         with contextlib.ExitStack() as stack:

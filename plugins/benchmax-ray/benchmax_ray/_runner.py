@@ -16,6 +16,7 @@ import ray
 
 import benchmax
 from benchmax import AuthContext, Env, Example, FatalError, Outcome, Player, Policy, ToolResult, UsageError
+from benchmax.utils import from_fields, in_thread
 
 from ._cluster import cause_of, connected, pack
 from ._worker import Headers, Worker, endpoint_of
@@ -41,8 +42,9 @@ class _Slot:
 
 
 class RayRunner:
-    """Plays each group on one of a cluster's workers. Pass it to `benchmax.run` as `runner`.
+    """Plays each group on a worker of a Ray cluster.
 
+    Pass it to `benchmax.run` as `runner`.
     Workers call the model themselves, with a copy of the policy. When one dies, Ray starts it again
     elsewhere and its groups are played again from the beginning.
 
@@ -78,11 +80,12 @@ class RayRunner:
     async def __aenter__(self) -> Self:
         if not self._users:
             async with contextlib.AsyncExitStack() as stack:
-                bundle = await asyncio.to_thread(pack, self._remote, include_data=self._include_data)
+                bundle = await in_thread(pack, self._remote, include_data=self._include_data)
                 await stack.enter_async_context(self._trackers)
                 connection = connected(self._address)
                 # On a thread, where Ray cannot take over SIGTERM and skip the run's own clean-up.
-                connecting = asyncio.ensure_future(asyncio.to_thread(connection.__enter__))
+                # Ray's processes die with the thread that started them, so it is one that lasts as long as the loop.
+                connecting = asyncio.ensure_future(asyncio.to_thread(connection.__enter__))  # noqa: TID251
                 try:
                     await asyncio.shield(connecting)
                 finally:
@@ -193,7 +196,10 @@ class RayRunner:
             self.emit("rollout_start", rollout_id, example_id=outcome.example_id)
             for call in made:
                 self.emit(
-                    "tool", rollout_id, result=ToolResult(**call), seconds=outcome.timing["tools"] / len(made)
+                    "tool",
+                    rollout_id,
+                    result=from_fields(ToolResult, call),
+                    seconds=outcome.timing["tools"] / len(made),
                 )
             for line in outcome.logs:
                 self.emit("log", rollout_id, message=line)

@@ -17,6 +17,7 @@ import ray
 import benchmax
 from benchmax import Env, Outcome, UsageError
 from benchmax.classic import Stepper, ToolDefinition, UnscoredError
+from benchmax.utils import in_thread
 
 from ._cluster import Shipped, cause_of, pack, unpack
 
@@ -38,7 +39,7 @@ class StepperActor:
         self._started: set[str] = set()
 
     async def _build(self, bundle: Shipped) -> Stepper:
-        return Stepper(await asyncio.to_thread(unpack, await bundle[0]))
+        return Stepper(await in_thread(unpack, await bundle[0]))
 
     async def invoke(
         self, bundle: Shipped, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -59,7 +60,7 @@ class StepperActor:
             return await getattr(stepper, method)(*args, **kwargs)
         with tempfile.TemporaryDirectory() as folder:
             await stepper.copy_from_workspace(args[0], args[1], Path(folder, "file"))
-            return await asyncio.to_thread(Path(folder, "file").read_bytes)
+            return await in_thread(Path(folder, "file").read_bytes)
 
 
 def _blocking(method: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., Any]:
@@ -113,7 +114,7 @@ class RayStepper(Stepper):
             return ray.get(work) if self._blocks else await work
 
     async def _on_disk(self, action: Callable[[], T]) -> T:
-        return action() if self._blocks else await asyncio.to_thread(action)
+        return action() if self._blocks else await in_thread(action)
 
     async def list_tools(self) -> list[ToolDefinition]:
         return list(await self._invoke("list_tools"))

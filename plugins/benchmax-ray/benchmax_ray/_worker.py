@@ -14,6 +14,7 @@ import cloudpickle
 import ray
 
 from benchmax import AuthContext, Endpoint, Env, Example, Player, Policy, Rollout, UsageError
+from benchmax.utils import in_thread
 
 from ._cluster import Shipped, unpack
 
@@ -42,13 +43,7 @@ class _Witness(Player):
 
     async def drive(self, rollout: Rollout) -> None:
         self.rollouts[rollout.id] = rollout
-        if isinstance(self._policy, Player):
-            await self._policy.drive(rollout)
-            return
-        try:
-            await rollout.env.drive(rollout, self._policy)
-        except Exception as error:
-            rollout.fail("drive", error)
+        await rollout.drive(self._policy)
 
 
 class Worker:
@@ -61,7 +56,7 @@ class Worker:
 
     async def _open(self, bundle: Shipped) -> Env:
         async def open_env() -> Env:
-            return await self._stack.enter_async_context(await asyncio.to_thread(unpack, await bundle[0]))
+            return await self._stack.enter_async_context(await in_thread(unpack, await bundle[0]))
 
         self._opening = self._opening or asyncio.ensure_future(open_env())
         return await asyncio.shield(self._opening)

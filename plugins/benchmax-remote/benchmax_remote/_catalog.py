@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 
 from benchmax import Env, Example, UsageError
+from benchmax.utils import in_thread
 
 from ._wire import Refusal
 
@@ -37,8 +38,8 @@ class Catalog:
             async with self._reading:
                 try:
                     if split not in self._splits:
-                        self._splits[split] = _Split(await asyncio.to_thread(self._env.examples, split))
-                    await asyncio.to_thread(self._splits[split].read_until, enough)
+                        self._splits[split] = _Split(await in_thread(self._env.examples, split))
+                    await in_thread(self._splits[split].read_until, enough)
                 except UsageError as error:
                     self._splits.pop(split, None)
                     raise Refusal(400, "bad_request", str(error)) from None

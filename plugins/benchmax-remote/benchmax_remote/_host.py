@@ -15,7 +15,8 @@ from typing import Any, Self
 
 from aiohttp import web
 
-from benchmax import Env, FatalError, UsageError
+from benchmax import Delegator, Env, FatalError, UsageError
+from benchmax.utils import in_thread
 
 from ._metrics import Metrics
 from ._routes import Call, Routes
@@ -103,7 +104,7 @@ class Host:
             # Bound now, so that a taken port is known at once; listening only when the environment is open.
             listener = stack.enter_context(_bind(*self._address))
             _leave_expiry_to_leases(self.env, stack)
-            self._digest = digest = await asyncio.to_thread(lambda: self.env.digest)
+            self._digest = digest = await in_thread(lambda: self.env.digest)
             await stack.enter_async_context(self.env)
             routes = Routes(self.env, self._seats, self._metrics, self._secret, digest)
             app = web.Application(client_max_size=self._max_body_bytes + 1)
@@ -210,12 +211,11 @@ def _as_refusal(error: Exception, *, trusted: bool) -> Refusal:
 
 
 def _leave_expiry_to_leases(env: Env, stack: contextlib.AsyncExitStack) -> None:
-    """The core cannot tell that a relayed rollout is being driven, and would expire a long one."""
+    """Only the lease says whether a client is still there, so the core must not expire a rollout."""
     stack.callback(setattr, env, "idle_seconds", env.idle_seconds)
     env.idle_seconds = 1e9
-    for part in getattr(env, "parts", ()):
-        if isinstance(part, Env):
-            _leave_expiry_to_leases(part, stack)
+    for part in env.parts if isinstance(env, Delegator) else ():
+        _leave_expiry_to_leases(part, stack)
 
 
 def _bind(address: str, port: int) -> socket.socket:

@@ -15,11 +15,12 @@ from typing import Any, Self
 
 import benchmax
 from benchmax import Env, Example, Outcome, Player, Policy, StartError, UsageError
+from benchmax.utils import in_thread, on_home_loop
 
 from ._link import HostLost, Link
 from ._pool import Member, Pool
 from ._provisioners import Manual, Provisioner, choose
-from ._rollout import RemoteRollout, at_home
+from ._rollout import RemoteRollout
 from ._tokens import issue_token, resolve_secret
 from ._wire import PROTOCOL, Json, Refusal, survives
 
@@ -33,7 +34,9 @@ class _Unknown(Env):
 
 
 class Hosts:
-    """Spreads rollouts over hosts. Pass it to `benchmax.run` as `runner`, or open it and use it like an `Env`.
+    """Spreads rollouts over hosts that `benchmax serve` started.
+
+    Pass it to `benchmax.run` as `runner`, or open it and use it like an `Env`.
 
     Args:
         env: What the hosts run. It is not opened here; only its trackers are. With None, the examples come
@@ -90,7 +93,7 @@ class Hosts:
             self._loop = asyncio.get_running_loop()
             async with contextlib.AsyncExitStack() as stack:
                 if self._check:
-                    self._digest = await asyncio.to_thread(lambda: self._remote.digest)
+                    self._digest = await in_thread(lambda: self._remote.digest)
                 await stack.enter_async_context(self._trackers)
                 urls = await stack.enter_async_context(
                     self._provisioner.provision(self._remote, self._secret)
@@ -176,7 +179,7 @@ class Hosts:
                 yield Example.from_json(example | {"info": {_SPLIT: split}})
             offset += len(content["examples"])
 
-    @at_home
+    @on_home_loop
     async def _anywhere(
         self, method: str, path: str, body: Json | None = None, params: Json | None = None
     ) -> Json:
@@ -188,7 +191,7 @@ class Hosts:
                     raise
         raise AssertionError
 
-    @at_home
+    @on_home_loop
     async def start(self, example: Example, *, rollout_id: str | None = None) -> RemoteRollout:
         """Wait for a free slot and provision a rollout there, or raise StartError."""
         pool, which, losses, again = self._opened, _which(example), 0, False
@@ -224,27 +227,14 @@ class Hosts:
         """Play to the end, and from the beginning again if the host is lost on the way."""
         for attempt in range(self._attempts):
             self._replayed += attempt > 0
-            try:
-                rollout = await self.start(example)
-            except StartError as error:
-                return error.outcome
-            async with rollout:
-                if isinstance(policy, benchmax.ReferencePlayer) or not isinstance(policy, Player):
-                    outcome = await rollout._relay(None if isinstance(policy, Player) else policy)
-                else:
-                    try:
-                        await policy.drive(rollout)  # type: ignore[arg-type]
-                    except Exception as error:
-                        rollout.fail("player", error)
-                    outcome = await rollout.finish()
-            if outcome.error is None or (outcome.error["stage"], outcome.error["type"]) != (
-                "host",
-                "HostLost",
-            ):
+            outcome = await benchmax.play(self, example, policy)
+            error = outcome.error or {}
+            # `start` has already tried the other hosts, so a rollout that never began is not played again.
+            if (error.get("stage"), error.get("type")) != ("host", "HostLost") or not outcome.prompt_length:
                 break
         return outcome
 
-    @at_home
+    @on_home_loop
     async def run_group(self, example: Example, policy: Policy | Player, *, size: int = 1) -> list[Outcome]:
         """Play `size` siblings wherever there is room, and score them as a group. The model is called from here."""
         if size < 1:

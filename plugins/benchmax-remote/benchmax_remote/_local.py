@@ -18,6 +18,7 @@ from collections.abc import AsyncIterator
 import cloudpickle
 
 from benchmax import BenchmaxError, Env, UsageError
+from benchmax.utils import in_thread
 
 from ._tokens import SECRET_VARIABLE
 
@@ -116,7 +117,7 @@ class _Child:
             writer.transport.abort()
         if process is not None:
             try:
-                await asyncio.to_thread(process.wait, 60)
+                await in_thread(process.wait, 60)
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()

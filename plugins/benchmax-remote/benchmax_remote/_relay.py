@@ -11,6 +11,7 @@ from typing import Any
 
 import benchmax
 from benchmax import Reply, Request, Rollout
+from benchmax.utils import from_fields
 
 from ._wire import Json, Refusal, field
 
@@ -18,7 +19,7 @@ from ._wire import Json, Refusal, field
 def read_reply(data: Json) -> Reply:
     tokens = field(data, "tokens", dict, None)
     try:
-        sample = benchmax.Sample(**tokens) if tokens else None
+        sample = from_fields(benchmax.Sample, tokens) if tokens else None
     except (TypeError, ValueError) as error:
         raise Refusal(400, "bad_request", f"The field 'tokens' is wrong: {error}") from None
     return Reply(
@@ -36,17 +37,8 @@ class Relay:
         self._sent: list[Json] = []
         self._tools: list[Json] | None = None
         self._turns = 0
-        self.task = asyncio.create_task(self._drive(rollout, reference))
+        self.task = asyncio.create_task(rollout.drive(benchmax.ReferencePlayer() if reference else self._ask))
         self.task.add_done_callback(lambda _: self._asked.put_nowait(None))
-
-    async def _drive(self, rollout: Rollout, reference: bool) -> None:
-        try:
-            if reference:
-                await benchmax.ReferencePlayer().drive(rollout)
-            else:
-                await rollout.env.drive(rollout, self._ask)
-        except Exception as error:
-            rollout.fail("player" if reference else "drive", error)
 
     async def _ask(self, request: Request) -> Reply:
         keep = 0

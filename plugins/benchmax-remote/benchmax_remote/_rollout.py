@@ -4,34 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import os
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, Self, TypeVar, cast
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import attrs
 
 import benchmax
-from benchmax import Example, Outcome, Policy, Reply, Request, StopReason, ToolResult, UsageError
+from benchmax import Example, Outcome, Player, Policy, Reply, Request, StopReason, ToolResult, UsageError
+from benchmax.utils import from_fields, on_home_loop, wait_on
 
 from ._link import HostLost, Link
 from ._wire import Json, Refusal
 
 Emit = Callable[..., None]
-F = TypeVar("F", bound=Callable[..., Coroutine[Any, Any, Any]])
-
-
-def at_home(method: F) -> F:
-    """Run a method on the loop in `self._loop`, which owns the connections, whichever thread awaits it."""
-
-    @functools.wraps(method)
-    async def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        work = method(self, *args, **kwargs)
-        if self._loop in (None, asyncio.get_running_loop()):
-            return await work
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
-
-    return cast(F, call)
 
 
 class RemoteRollout:
@@ -113,7 +99,7 @@ class RemoteRollout:
             raise benchmax.StartError(self._outcome)
         self.prompt_length, self.player_token = len(self.messages), answer["player_token"]
 
-    @at_home
+    @on_home_loop
     async def _post(self, action: str, body: Json, *, messages: bool = True) -> Json:
         """Ask the host, and take in what happened there. A failure to do so ends the rollout unscored."""
         async with self._lock:
@@ -144,7 +130,7 @@ class RemoteRollout:
             self.logs.append(line)
             self._emit("log", self.id, message=line)
         for call in answer.get("calls", ()):
-            self.calls.append(ToolResult(**call))
+            self.calls.append(from_fields(ToolResult, call))
             seconds = (answer["tool_seconds"] - self._tool_seconds) / len(answer["calls"])
             self._emit("tool", self.id, result=self.calls[-1], seconds=seconds)
         self._tool_seconds = answer.get("tool_seconds", self._tool_seconds)
@@ -173,11 +159,7 @@ class RemoteRollout:
 
     def call_sync(self, name: str, arguments: Any = "", /) -> ToolResult:
         """The blocking twin of `call`, for another thread."""
-        if asyncio._get_running_loop() is self._loop:
-            raise RuntimeError(
-                "A blocking call would stop the event loop that it waits for. Await it instead."
-            )
-        return asyncio.run_coroutine_threadsafe(self.call(name, arguments), self._loop).result()
+        return wait_on(self._loop, self.call(name, arguments))
 
     async def step(self, reply: Reply | Json | str) -> list[Json]:
         """Take one turn of the model's, and return the messages that follow it."""
@@ -193,7 +175,7 @@ class RemoteRollout:
         """Fetch a file from the rollout's workspace, or raise FileNotFoundError."""
         return await self._move("GET", name, None)
 
-    @at_home
+    @on_home_loop
     async def _move(self, method: str, name: str, data: bytes | None) -> bytes:
         try:
             return await self._link.send(method, f"{self._path}/file", data, params={"name": name})
@@ -203,7 +185,7 @@ class RemoteRollout:
         except Refusal as error:
             raise (FileNotFoundError if error.status == 404 else ValueError)(str(error)) from None
 
-    @at_home
+    @on_home_loop
     async def finish(self, messages: Sequence[Json] | str | None = None) -> Outcome:
         """Score the episode on the host and release it. Finishing again gives the same outcome."""
         if messages is None and self.messages != self._mirror:
@@ -231,7 +213,19 @@ class RemoteRollout:
         assert self._outcome is not None
         return self._outcome
 
-    async def _relay(self, policy: Policy | None) -> Outcome:
+    async def drive(self, policy: Policy | Player) -> None:
+        """Let a policy or player take every turn. A model is called from here, and the host runs the loop."""
+        if not isinstance(policy, Player):
+            await self._relay(policy)
+        elif isinstance(policy, benchmax.ReferencePlayer):
+            await self._relay(None)
+        else:
+            try:
+                await policy.drive(self)  # type: ignore[arg-type]
+            except Exception as error:
+                self.fail("player", error)
+
+    async def _relay(self, policy: Policy | None) -> None:
         """Let the host drive, asking `policy` for each turn. With None, its reference player plays."""
         body: Json = {"reference": policy is None}
         history: list[Json] = []
@@ -248,14 +242,14 @@ class RemoteRollout:
             except Exception as error:
                 overflow = isinstance(error, benchmax.ContextExceeded)
                 body["error"] = {"type": type(error).__name__, "message": str(error), "overflow": overflow}
-        return self._result()
+        self._result()
 
     async def close(self) -> None:
         """Release the rollout without scoring it. Closing twice is harmless."""
         if self._held:
             await self._close()
 
-    @at_home
+    @on_home_loop
     async def _close(self) -> None:
         try:
             # If this does not arrive, the lease runs out.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import functools
 import inspect
 import re
@@ -15,6 +14,7 @@ import prometheus_client
 from aiohttp import web
 
 from benchmax import Env, Example, Outcome, Rollout, StartError, StopReason, ToolError
+from benchmax.utils import in_thread
 
 from . import _mcp
 from ._catalog import Catalog
@@ -301,4 +301,4 @@ def _workspace(rollout: Rollout) -> Any:
 async def _awaited(method: Callable[..., Any], *arguments: Any) -> Any:
     if inspect.iscoroutinefunction(method):
         return await method(*arguments)
-    return await asyncio.to_thread(method, *arguments)
+    return await in_thread(method, *arguments)

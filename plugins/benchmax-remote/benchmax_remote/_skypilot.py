@@ -21,6 +21,7 @@ import yaml
 
 import benchmax
 from benchmax import Env, FatalError, UsageError
+from benchmax.utils import in_thread
 
 from ._link import HostLost, Link
 from ._tokens import SECRET_VARIABLE, issue_token
@@ -134,7 +135,7 @@ class SkyPilot:
             raise UsageError(f"The environment variable {missing[0]}, named in `secrets`, is not set.")
         async with contextlib.AsyncExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="benchmax-sky-"))
-            task = await asyncio.to_thread(self.write_task, env, folder)
+            task = await in_thread(self.write_task, env, folder)
             stack.push_async_callback(self._tear_down)
             logger.warning(
                 "Launching %s. If this process is killed, end it with: sky down %s", *[self.cluster] * 2

@@ -1,16 +1,15 @@
 """Which protections hold on this host. Each is tried, on canaries of our own."""
 
-import asyncio
 import contextlib
 import os
 import socket
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import benchmax
+from benchmax.utils import run_sync
 from benchmax_sandbox._errors import SandboxError
 from benchmax_sandbox._workspace import Workspace
 
@@ -37,8 +36,7 @@ time.sleep(5)"""
 
 
 def diagnose(make: "Callable[..., Sandbox]") -> list[benchmax.Diagnosis]:
-    with ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop.
-        return thread.submit(asyncio.run, _diagnose(make(memory_mb=128, max_processes=8, disk_mb=2))).result()
+    return run_sync(_diagnose(make(memory_mb=128, max_processes=8, disk_mb=2)))
 
 
 async def _diagnose(sandbox: "Sandbox") -> list[benchmax.Diagnosis]:

@@ -5,10 +5,10 @@ import hashlib
 import os
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
-from benchmax_sandbox._inside import folders, kernel, view
+from benchmax.utils import replacing
+from benchmax_sandbox._inside import kernel, view
 
 FOLDER_LIST = "host-folders"
 _SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"]
@@ -54,8 +54,8 @@ def host_layer(cache: Path) -> Path:
     if layer.is_dir():
         return layer
 
-    draft = Path(tempfile.mkdtemp(dir=cache, prefix="draft-"))
-    try:
+    with replacing(layer) as draft:
+        draft.mkdir(0o700)
         _fill_root(
             draft / "0", shown, {link: target for links, _ in traces for link, target in links.items()}
         )
@@ -67,13 +67,6 @@ def host_layer(cache: Path) -> Path:
                     (draft / str(number) / name).mkdir(parents=True, exist_ok=True)
         (draft / FOLDER_LIST).write_text("\n".join(shown))
         _hand_over(draft)
-        try:
-            draft.rename(layer)
-        except OSError:
-            if not layer.is_dir():  # Otherwise another process has just built it.
-                raise
-    finally:
-        folders.remove(str(draft))
     return layer
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_sandbox._errors import SandboxError
 from benchmax_sandbox._inside import wire
 
@@ -155,7 +156,7 @@ class Link:
     async def close(self) -> str:
         """End the process and everything under it. Returns what it printed."""
         self._control.close()
-        return await asyncio.to_thread(self._wait)
+        return await in_thread(self._wait)
 
     def _wait(self) -> str:
         if self._process.returncode is not None:

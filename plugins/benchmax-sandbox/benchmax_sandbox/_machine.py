@@ -13,6 +13,7 @@ from typing import IO, Self
 import attrs
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_sandbox import _visibility
 from benchmax_sandbox._call import Call
 from benchmax_sandbox._errors import MissingFileError, SandboxError, WorkspaceError
@@ -136,7 +137,7 @@ class Machine:
         if sys.platform != "linux" or not seccomp.supported():
             raise SandboxError("A machine needs Linux on x86-64 or 64-bit Arm.")
         allow_many_descriptors()
-        settings = await asyncio.to_thread(self._settings)
+        settings = await in_thread(self._settings)
         self._places = ["/", *settings["host_folders"]]
         variables = {name: value for name, value in _visibility.environment().items() if name.startswith("L")}
         async with contextlib.AsyncExitStack() as stack:
@@ -144,7 +145,7 @@ class Machine:
             self._link = await Link.start("machine", "", settings, variables)
             stack.push_async_callback(self._link.close)
             (self._changes,) = (await open_workspace(self._link, self._limits, []))[1]
-            stack.push_async_callback(asyncio.to_thread, os.close, self._changes)
+            stack.push_async_callback(in_thread, os.close, self._changes)
             loop = asyncio.get_running_loop()
             watch = Watch(
                 pid=self._link.pid,
@@ -262,7 +263,7 @@ class Machine:
                 writer.add(source, name, filter=chosen)
 
         with tempfile.TemporaryFile() as archive:
-            await asyncio.to_thread(pack)
+            await in_thread(pack)
             await self.unpack(archive, folder)
 
     async def copy_out(self, path: str, dst_path: str | os.PathLike[str]) -> None:
@@ -283,7 +284,7 @@ class Machine:
             await self._transfer(
                 _PACK, f"copy {path} out", {1: archive.fileno()}, SOURCE=path, NAME=target.name
             )
-            await asyncio.to_thread(extract)
+            await in_thread(extract)
 
     async def changed_links(self) -> list[str]:
         """Return the symbolic links made since the machine opened."""

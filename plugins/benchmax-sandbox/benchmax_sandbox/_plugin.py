@@ -1,6 +1,5 @@
 """The `sandbox` plugin."""
 
-import asyncio
 import contextlib
 import os
 import sys
@@ -9,6 +8,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, Literal, Self
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_sandbox import _cheats, _doctor, _startup, _visibility
 from benchmax_sandbox._errors import SandboxError
 from benchmax_sandbox._inside import wire
@@ -109,7 +109,7 @@ class Sandbox:
             self._session.users += 1
             return
         readable = _existing(self._readable)
-        settings = await asyncio.to_thread(_startup.settings, self._preload, readable, self._hidden + secrets)
+        settings = await in_thread(_startup.settings, self._preload, readable, self._hidden + secrets)
         self._isolation, link, self._passed_over = await _startup.start(self._requested, settings)
         self._session = _Session(link, settings, secrets, self._max_parallel)
         try:  # Whatever is wrong with the limits or the interpreter's files shows now, not as a reward of 0.

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import attrs
 
+from benchmax.utils import in_thread
 from benchmax_sandbox import _streams
 from benchmax_sandbox._call import Call
 from benchmax_sandbox._errors import SandboxError, WorkspaceError
@@ -164,7 +165,7 @@ class Workspace:
             finally:
                 os.close(root)
 
-        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, act))
+        return await asyncio.shield(in_thread(act))
 
     def _check_open(self) -> None:
         if self._closed:
@@ -212,7 +213,7 @@ class Workspace:
         try:
             disk = terms.limits.disk_bytes
             if home := self._place.get("home"):  # Code in an overfull workspace may still tidy it up.
-                disk = min(max(disk, await asyncio.to_thread(disk_use, home, 4 * disk)), 4 * disk)
+                disk = min(max(disk, await in_thread(disk_use, home, 4 * disk)), 4 * disk)
             call = self._admit()
             try:
                 return await call.run(
@@ -237,7 +238,7 @@ class Workspace:
         finally:
             for transport in self._transports:
                 transport.close()
-            await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self._free))
+            await asyncio.shield(in_thread(self._free))
 
     def _free(self) -> None:
         for descriptor in self._descriptors:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import abc
-import asyncio
 import math
 from collections.abc import AsyncIterator
 from typing import Any
 
 import benchmax
+from benchmax.utils import in_thread
 from benchmax_track._outbox import Outbox, Service
 
 # How long a rollout that a trainer drove waits for `score_group`, with and without group rewards to come.
@@ -57,7 +57,7 @@ class Tracker(abc.ABC):
             yield
         finally:
             del self._open[id(env)]
-            await asyncio.to_thread(outbox.close, self._close_seconds)
+            await in_thread(outbox.close, self._close_seconds)
 
     @benchmax.hookimpl
     def track(self, env: benchmax.Env, event: benchmax.Event) -> None:

@@ -15,7 +15,7 @@ import attrs
 
 from benchmax import DataError, Env, Outcome, Run, UsageError
 
-from ._files import replacing, write_jsonl, write_parquet
+from ._files import export_draft, write_jsonl, write_parquet
 from ._rows import skyrl_rows, verl_rows
 from ._sft import chat_messages, faults
 from ._table import table_row, table_schema
@@ -186,7 +186,7 @@ def export_run(
     if out.resolve() in [(run.folder / name).resolve() for name in _RUN_FILES]:
         raise UsageError(f"{out} is part of the run. Choose another name.")
     selection = _Selection(run, dialect, min_reward)
-    with replacing(out) as draft:
+    with export_draft(out) as draft:
         if format == "parquet":
             names = {name for outcome in run.outcomes() for name in outcome.rewards or ()}
             rows = write_parquet(draft, selection.table(), table_schema(names))
@@ -240,7 +240,7 @@ def export_env(
         raise UsageError(f"{out} is the environment's data. Choose another name.")
     if split is None and (not one_file or env.eval_ratio is not None):
         split = "train"
-    with replacing(out) as draft:
+    with export_draft(out) as draft:
         rows = (verl_rows if format == "verl" else skyrl_rows)(env, split)
         count = write_parquet(draft, itertools.islice(rows, limit))
         if not count:

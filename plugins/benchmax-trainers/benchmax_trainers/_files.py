@@ -5,31 +5,26 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from benchmax import UsageError
+from benchmax.utils import replacing
 
 _ROWS_AT_ONCE = 256
 
 
 @contextlib.contextmanager
-def replacing(out: Path) -> Iterator[Path]:
+def export_draft(out: Path) -> Iterator[Path]:
     """Yield a temporary path that becomes `out` if the block ends well. An earlier file is kept otherwise."""
     if out.exists() and not out.is_file():
         raise UsageError(f"{out} is not a file. Name the file to write.")
-    draft = out.with_name(f".{out.name}.{os.getpid()}.part")
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        os.replace(draft, out)
+        with replacing(out) as draft:
+            yield draft
     except OSError as error:
         raise UsageError(f"Cannot write {out}: {error.strerror or error}.") from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
 def write_jsonl(path: Path, records: Iterable[Any]) -> int:

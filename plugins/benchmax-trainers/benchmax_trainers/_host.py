@@ -13,7 +13,8 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 import benchmax
-from benchmax import Env, Example, Outcome, Policy, StartError
+from benchmax import Env
+from benchmax.utils import LoopThread, in_thread, wait_on
 
 T = TypeVar("T")
 _EXIT_SECONDS = 60
@@ -21,17 +22,16 @@ _EXIT_SECONDS = 60
 
 class _Host:
     def __init__(self) -> None:
-        self.loop = asyncio.new_event_loop()
+        self.loop = LoopThread("benchmax-trainers").loop
         self.by_spec: dict[str, asyncio.Task[Env]] = {}
         self.open: list[Env] = []
         self.work: set[asyncio.Task[Any]] = set()
         self._pid = os.getpid()
-        threading.Thread(target=self.loop.run_forever, name="benchmax-trainers", daemon=True).start()
         getattr(threading, "_register_atexit", atexit.register)(self._at_exit)
 
     def _at_exit(self) -> None:
         if os.getpid() == self._pid:
-            asyncio.run_coroutine_threadsafe(self.close(), self.loop).result(_EXIT_SECONDS)
+            wait_on(self.loop, asyncio.wait_for(self.close(), _EXIT_SECONDS))
 
     async def close(self) -> None:
         work = [*self.work, *self.by_spec.values()]
@@ -66,7 +66,7 @@ def _host() -> _Host:
 def submit(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
     """Start a coroutine on the shared loop. Cancelling the future cancels it."""
     host = _host()
-    return asyncio.run_coroutine_threadsafe(host.track(work), host.loop)
+    return asyncio.run_coroutine_threadsafe(host.track(work), host.loop)  # noqa: TID251
 
 
 async def hosted(work: Coroutine[Any, Any, T]) -> T:
@@ -77,7 +77,7 @@ async def hosted(work: Coroutine[Any, Any, T]) -> T:
 def shutdown() -> None:
     """Cancel the adapters' rollouts and close their environments. This also happens when the process exits."""
     if host := _hosts.get(os.getpid()):
-        asyncio.run_coroutine_threadsafe(host.close(), host.loop).result()
+        wait_on(host.loop, host.close())
 
 
 async def keep_open(env: Env) -> Env:
@@ -101,25 +101,10 @@ async def open_spec(spec: str) -> Env:
 
     async def load() -> Env:
         fields = json.loads(spec)
-        return await keep_open(await asyncio.to_thread(benchmax.make, fields.pop("name"), **fields))
+        return await keep_open(await in_thread(benchmax.make, fields.pop("name"), **fields))
 
     tasks = _host().by_spec
     task = tasks.get(spec)
     if task is None or (task.done() and (task.cancelled() or task.exception())):
         task = tasks[spec] = asyncio.create_task(load())
     return await asyncio.shield(task)
-
-
-async def play(env: Env, example: Example, policy: Policy) -> Outcome:
-    """Play and score one rollout, leaving group rewards to the caller. Only a FatalError is raised."""
-    try:
-        rollout = await env.start(example)
-    except StartError as error:
-        return error.outcome
-    async with rollout:
-        try:
-            await rollout.env.drive(rollout, policy)
-        except Exception as error:
-            if rollout.error is None:  # Otherwise it expired while it waited, and is unscored already.
-                rollout.fail("drive", error)
-        return await rollout.finish()

@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from benchmax import Reply, Request, Sample, UsageError
+from benchmax.utils import in_thread
 
 from ._policy import TokenPolicy
 
@@ -115,9 +116,7 @@ class LocalModel:
         abandoned = threading.Event()
         results: list[Sample] | list[Exception]
         try:
-            results = await asyncio.to_thread(
-                self._sample, [j.prompt for j in batch], batch[0].max_tokens, abandoned
-            )
+            results = await in_thread(self._sample, [j.prompt for j in batch], batch[0].max_tokens, abandoned)
         except Exception as error:
             results = [error] * len(batch)
         finally:

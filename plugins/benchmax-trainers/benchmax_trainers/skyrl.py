@@ -14,9 +14,9 @@ from typing import Any
 from skyrl_gym.envs import registration
 from skyrl_gym.envs.base_text_env import BaseTextEnv
 
-from benchmax import ContextExceeded, Example, Outcome, Reply, Request, TextTools, UsageError
+from benchmax import ContextExceeded, Example, Outcome, Reply, Request, TextTools, UsageError, play
 
-from ._host import open_spec, play, submit
+from ._host import open_spec, submit
 from ._messages import role_and_text
 from ._rows import NAME, SKYRL_SCORES_ALONE, read_row
 from ._signals import logger, metrics, neutral_reward, refuse_group_rewards, warn_if_unscored

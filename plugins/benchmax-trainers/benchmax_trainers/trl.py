@@ -13,9 +13,9 @@ from typing import Any, Self
 import attrs
 
 import benchmax
-from benchmax import Env, Example, Outcome, Sample, UsageError
+from benchmax import Env, Example, Outcome, Sample, UsageError, play
 
-from ._host import keep_open, play, release, submit
+from ._host import keep_open, release, submit
 from ._policy import TokenPolicy
 from ._rows import text_prompt
 from ._signals import longest, metrics, neutral_reward, trainable, warn_if_unscored

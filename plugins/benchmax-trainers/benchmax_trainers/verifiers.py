@@ -13,9 +13,19 @@ from verifiers.v1.configs.client import PRIME_INFERENCE_HOST
 from verifiers.v1.dialects.chat import parse_message
 
 import benchmax
-from benchmax import ContextExceeded, Endpoint, EndpointError, Example, Outcome, Reply, Request, UsageError
+from benchmax import (
+    ContextExceeded,
+    Endpoint,
+    EndpointError,
+    Example,
+    Outcome,
+    Reply,
+    Request,
+    UsageError,
+    play,
+)
 
-from ._host import hosted, open_spec, play
+from ._host import hosted, open_spec
 from ._rows import portable_spec, to_json
 from ._signals import metrics, refuse_group_rewards
 
@@ -132,7 +142,7 @@ async def _play(spec: str, example: Example, model: Endpoint, trace: Any) -> tup
     env = await open_spec(spec)
     async with model:
         outcome = await play(env, example, policy)
-    part = env.part_of(example) if isinstance(env, benchmax.Mixture) else env
+    part = benchmax.part_for(env, example)
     return (await env.score_group([outcome]))[0], part.effective_weights
 
 

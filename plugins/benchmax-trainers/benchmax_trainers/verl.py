@@ -8,9 +8,10 @@ from typing import Any
 
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopMetrics, AgentLoopOutput, register
 
-from benchmax import EndpointError, Env, Example, Outcome, Sample, Segment, UsageError
+from benchmax import EndpointError, Env, Example, Outcome, Sample, Segment, UsageError, play
+from benchmax.utils import await_on
 
-from ._host import hosted, open_spec, play
+from ._host import hosted, open_spec
 from ._policy import TokenPolicy
 from ._rows import NAME, read_row
 from ._signals import longest, metrics, neutral_reward, refuse_group_rewards, trainable, warn_if_unscored
@@ -109,7 +110,7 @@ class BenchmaxAgentLoop(AgentLoopBase):  # type: ignore[misc]
         request = self.server_manager.generate(
             request_id=rollout_id, prompt_ids=prompt, sampling_params=sampling
         )
-        output = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(request, self._loop))
+        output = await await_on(self._loop, request)
         if output.stop_reason in ("aborted", "abort"):
             raise EndpointError("verl aborted the generation.")
         versions = (output.extra_fields.get(name) for name in ("min_global_steps", "max_global_steps"))

@@ -1,0 +1,1 @@
+"""The environments that come with the core: `qa` and `mix`."""

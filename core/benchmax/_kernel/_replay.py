@@ -1,0 +1,69 @@
+"""Playing a stored episode through today's environment, with no model."""
+
+from __future__ import annotations
+
+from ._answer import Message
+from ._env import Env
+from ._errors import ContextExceeded
+from ._play import play
+from ._players import Player, ReferencePlayer
+from ._records import Outcome, Reply, Request, StopReason
+from ._rollout import STATEFUL_RESPOND, Rollout
+
+
+async def replay(env: Env, stored: Outcome) -> Outcome:
+    """Run the stored tool calls again and score the result. `respond` runs only if it keeps state."""
+    return await play(env, stored.example, _Replayer(stored))
+
+
+class _Replayer(Player):
+    def __init__(self, stored: Outcome) -> None:
+        self._stored = stored
+
+    async def drive(self, rollout: Rollout) -> None:
+        stored, rollout.previous_info = self._stored, self._stored.info
+        try:
+            if stored.info.get("privileged"):
+                await ReferencePlayer().drive(rollout)
+            elif type(rollout.env).drive is not Env.drive:
+                await _through_drive(rollout, stored)
+            else:
+                await _turn_by_turn(rollout, stored)
+        except Exception as error:
+            rollout.fail("replay", error)
+
+
+async def _turn_by_turn(rollout: Rollout, stored: Outcome) -> None:
+    if stored.prompt_length:
+        rollout.messages = [dict(message) for message in stored.messages[: stored.prompt_length]]
+        rollout.prompt_length = stored.prompt_length
+    turns = [message for message in stored.completion if message["role"] != "tool"]
+    for message in turns:
+        if rollout.error:
+            return
+        if message["role"] != "assistant":
+            rollout.messages.append(dict(message))
+            continue
+        calls = rollout._record(Reply(message=message))
+        if message is not turns[-1] or stored.stop_reason != StopReason.OUTPUT_EXCEEDED:
+            await rollout._run_calls(calls)
+            if not calls and not rollout.done and stored.info.get(STATEFUL_RESPOND):
+                await rollout._ask()
+    for name in ("prompt_tokens", "completion_tokens", "turns", "text_tool_calls"):
+        rollout.usage[name] = stored.usage.get(name, rollout.usage[name])
+    rollout.tokens = list(stored.tokens or ())
+    rollout.stop(stored.stop_reason or StopReason.FINISHED)
+
+
+async def _through_drive(rollout: Rollout, stored: Outcome) -> None:
+    turns: list[Message] = [message for message in stored.completion if message["role"] == "assistant"]
+
+    async def policy(request: Request) -> Reply:
+        if not turns:
+            rollout.stop(stored.stop_reason or StopReason.FINISHED)
+            raise ContextExceeded("The stored episode ends here.")
+        message = turns.pop(0)
+        cut_off = not turns and stored.stop_reason == StopReason.OUTPUT_EXCEEDED
+        return Reply(message=message, finish_reason="length" if cut_off else "stop")
+
+    await rollout.env.drive(rollout, policy)

@@ -1,0 +1,428 @@
+"""One episode: its transcript, its resources, and the turn that every driver shares."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from ._answer import Message, find_answer, last_reply, text_of
+from ._errors import FatalError, ToolError, UsageError, suggest
+from ._limits import MAX_CALLS_PER_TURN
+from ._loops import on_home_loop, wait_on
+from ._players import Player
+from ._records import Example, Outcome, Policy, Reply, StopReason, ToolResult, failure
+from ._resources import Resources
+from ._rewards import merge_rewards, total
+from ._supervision import clock_stopped, current_rollout, refuse_reentry, supervise
+from ._tokens import Segment, extend
+from ._tool_calls import make_call, native_calls, parse_arguments, text_calls
+from ._tool_results import shape_result
+from ._tracking import add_line, current_logs, logger, open_rollouts
+from ._transcript import as_messages, split_prompt
+
+if TYPE_CHECKING:
+    from ._env import Env
+    from ._runtime import Runtime
+
+T = TypeVar("T")
+# Set in `info` when `respond` used the rollout's state, so that a replay knows to run it again.
+STATEFUL_RESPOND = "stateful_respond"
+_USAGE = ("prompt_tokens", "completion_tokens", "turns", "tool_calls", "tool_errors", "text_tool_calls")
+
+
+class Rollout:
+    """One attempt at one example, from `Env.start` until `finish` or `close`. Any task or thread may drive it.
+
+    Attributes:
+        messages: The transcript in OpenAI's form. The first `prompt_length` are the prompt.
+        calls: What each tool call really returned. Reward from this, not from text that the model could forge.
+        info: JSON data that is stored with the outcome. On a rescore, `previous_info` is what was stored.
+        stop_reason: None until the episode is over.
+    """
+
+    def __init__(self, runtime: Runtime, example: Example, rollout_id: str) -> None:
+        self.id = rollout_id
+        self.env: Env = runtime.env
+        self.example = example
+        self.messages: list[Message] = self.env.initial_messages(example)
+        self.prompt_length = len(self.messages)
+        self.calls: list[ToolResult] = []
+        self._state: dict[str, Any] = {}
+        self._state_used = False
+        self.info: dict[str, Any] = {}
+        self.previous_info: dict[str, Any] = {}
+        self.logs: list[str] = []
+        self.usage: dict[str, int] = dict.fromkeys(_USAGE, 0)
+        self.timing = {"setup": 0.0, "model": 0.0, "tools": 0.0, "reward": 0.0}
+        self.tokens: list[Segment] = []
+        self.stop_reason: StopReason | None = None
+        self.error: dict[str, str] | None = None
+        self._runtime = runtime
+        self._loop = runtime.loop
+        self._resources = Resources(runtime.hooks["provision"], self.log)
+        self._began = self._used = time.monotonic()
+        self._seconds_left = self.env.timeout_seconds
+        self._call_ids: set[str] = set()
+        self._lock = asyncio.Lock()
+        self._closed = self._driven = False
+        self._outcome: Outcome | None = None
+
+    def __repr__(self) -> str:
+        return f"<Rollout {self.id} of {self.env.name}>"
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """Yours, for this rollout alone. It is not stored."""
+        self._state_used = True
+        return self._state
+
+    @state.setter
+    def state(self, value: dict[str, Any]) -> None:
+        self._state, self._state_used = value, True
+
+    @property
+    def completion(self) -> list[Message]:
+        """The messages after the prompt."""
+        return self.messages[self.prompt_length :]
+
+    @property
+    def answer(self) -> str | None:
+        """The last `<answer>` block that the model wrote outside its thinking, stripped, or None."""
+        return find_answer(self.completion)
+
+    @property
+    def reply(self) -> str:
+        """The last thing that the model said, without its thinking."""
+        return last_reply(self.completion)
+
+    @property
+    def done(self) -> bool:
+        return self.stop_reason is not None or self.error is not None
+
+    @property
+    def resources(self) -> list[Any]:
+        """Everything that `provision` hooks yielded, outermost first."""
+        self._state_used = True
+        return list(self._resources.values)
+
+    def resource(self, kind: type[T]) -> T:
+        """Return the innermost resource of this type from `provision`, or else from `lifespan`."""
+        found = self._resources.find(kind)
+        self._state_used |= found is not None
+        return self.env.resource(kind) if found is None else found
+
+    def log(self, message: object) -> None:
+        """Attach a line to this rollout, from any thread."""
+        if (line := add_line(self.logs, message)) is not None:
+            self._runtime.emit("log", self.id, message=line)
+
+    def stop(self, reason: StopReason | str = StopReason.FINISHED) -> None:
+        """End the episode, to be scored as it stands. The first reason given is kept."""
+        self.stop_reason = self.stop_reason or StopReason(reason)
+
+    def fail(self, stage: str, error: BaseException) -> None:
+        """End the episode unscored, for a failure that the model did not cause. A FatalError is raised again."""
+        if isinstance(error, FatalError):
+            raise error
+        logger.debug("Rollout %s failed in %s", self.id, stage, exc_info=error)
+        self.error = self.error or failure(stage, error)
+
+    def waiting(self) -> contextlib.AbstractContextManager[None]:
+        """Stop the clock of `timeout_seconds` while an async tool or reward queues for something shared."""
+        return clock_stopped(self._loop)
+
+    @on_home_loop
+    async def drive(self, policy: Policy | Player) -> None:
+        """Let a policy or player take every turn. However slow it is, the rollout does not count as idle."""
+        is_player, self._driven = isinstance(policy, Player), True
+        try:
+            await (policy.drive(self) if isinstance(policy, Player) else self.env.drive(self, policy))
+        except Exception as error:
+            self.fail("player" if is_player else "drive", error)
+        finally:
+            self._driven, self._used = False, time.monotonic()
+
+    @on_home_loop
+    async def call(self, name: str, arguments: Any = "", /) -> ToolResult:
+        """Call a tool with an object or JSON text, and add the call and its result to `messages`.
+
+        The model's mistakes come back as results with `is_error`. So does our failure, which also sets `done`.
+        A call made by one of this rollout's own hooks or tools is not the model's, so it leaves no trace.
+        """
+        if current_rollout.get(None) is self:
+            return await self._own_call(name, arguments)
+        async with self._lock:
+            self._require_open()
+            call, parsed = make_call(self._new_call_id(None), name, arguments)
+            self.messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
+            return await self._run_call(call, parsed)
+
+    async def _own_call(self, name: str, arguments: Any) -> ToolResult:
+        tool, parsed = self._runtime.tools[name], parse_arguments(arguments)
+        self._state_used = True
+        try:
+            value, is_error = await tool.call(self, tool.check(parsed)), False
+        except ToolError as error:
+            value, is_error = f"Error: {error}", True
+        content = shape_result(value, self.env.max_result_chars)
+        return ToolResult(name=name, arguments=parsed, content=content, is_error=is_error)
+
+    def call_sync(self, name: str, arguments: Any = "", /) -> ToolResult:
+        """The blocking twin of `call`, for a plain `def`."""
+        return wait_on(self._loop, self.call(name, arguments))
+
+    @on_home_loop
+    async def step(self, reply: Reply | Message | str) -> list[Message]:
+        """Take one turn of the model's: run its calls or let `respond` answer it, and apply the limits.
+
+        Returns the messages that follow the model's own. Go on until `done`.
+        """
+        refuse_reentry(self, "step")
+        if not isinstance(reply, Reply):
+            reply = Reply(message={"content": reply} if isinstance(reply, str) else reply)
+        async with self._lock:
+            self._require_open()
+            if self.done:
+                raise UsageError(f"Rollout {self.id} is over; call finish().")
+            calls = self._record(reply)
+            start = len(self.messages)
+            if reply.finish_reason == "length":
+                self.stop(StopReason.OUTPUT_EXCEEDED)
+            elif not calls:
+                await self._respond()
+            else:
+                await self._run_calls(calls)
+            if self.usage["turns"] >= self.env.max_turns and not self.done:
+                self.stop(StopReason.MAX_TURNS_EXCEEDED)
+            self._used = time.monotonic()
+            return self.messages[start:]
+
+    def count(self, reply: Reply) -> None:
+        """Add a turn's usage and tokens, as `step` does, for an agent that keeps `messages` itself."""
+        self.usage["turns"] += 1
+        self.usage["prompt_tokens"] += reply.usage.get("prompt_tokens", 0)
+        self.usage["completion_tokens"] += reply.usage.get("completion_tokens", 0)
+        if reply.tokens is not None:
+            extend(self.tokens, reply.tokens)
+
+    def _record(self, reply: Reply) -> list[tuple[dict[str, Any], dict[str, Any] | ToolError]]:
+        usage, message = self.usage, {"role": "assistant", "content": None, **reply.message}
+        message["role"] = "assistant"
+        self.count(reply)
+        found = native_calls(message)
+        if not found and self._runtime.tools and "<tool_call>" in (text := text_of(message["content"])):
+            rest, found = text_calls(text)
+            usage["text_tool_calls"] += len(found)
+            message["content"] = (rest or None) if found else text
+        calls = [
+            make_call(self._new_call_id(id_), name, raw) for id_, name, raw in found[: MAX_CALLS_PER_TURN + 1]
+        ]
+        if calls:
+            message["tool_calls"] = [call for call, _ in calls]
+        else:
+            message.pop("tool_calls", None)
+            message["content"] = message["content"] or ""
+        self.messages.append(message)
+        return calls
+
+    def _new_call_id(self, wanted: object) -> str:
+        call_id = wanted if isinstance(wanted, str) and wanted else f"call_{len(self._call_ids)}"
+        while call_id in self._call_ids:
+            call_id = f"{call_id}_{len(self._call_ids)}"
+        self._call_ids.add(call_id)
+        return call_id
+
+    async def _run_calls(self, calls: list[tuple[dict[str, Any], dict[str, Any] | ToolError]]) -> None:
+        for number, (call, parsed) in enumerate(calls):
+            if number == MAX_CALLS_PER_TURN:
+                self.stop(StopReason.TOOL_BUDGET_EXCEEDED)
+            await self._run_call(call, parsed)
+
+    async def _run_call(self, call: dict[str, Any], arguments: dict[str, Any] | ToolError) -> ToolResult:
+        name, began, limit = call["function"]["name"], time.monotonic(), self.env.max_result_chars
+        self.usage["tool_calls"] += 1
+        try:
+            content, is_error = shape_result(await self._run_tool(name, arguments), limit), False
+        except ToolError as error:
+            content, is_error = shape_result(f"Error: {error}", limit), True
+            self.usage["tool_errors"] += 1
+        except Exception as error:
+            self.fail("tool", error)
+            content, is_error = "Error: The environment failed.", True
+        known = {} if isinstance(arguments, ToolError) else arguments
+        result = ToolResult(name=name, arguments=known, content=content, is_error=is_error)
+        self.calls.append(result)
+        self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
+        self._used = time.monotonic()
+        self.timing["tools"] += self._used - began
+        self._runtime.emit("tool", self.id, result=result, seconds=self._used - began)
+        return result
+
+    async def _run_tool(self, name: str, arguments: dict[str, Any] | ToolError) -> Any:
+        budget, tools = self.env.max_tool_calls, self._runtime.tools
+        if self.done:
+            raise ToolError("The episode is over.")
+        if budget is not None and self.usage["tool_calls"] > budget:
+            self.stop(StopReason.TOOL_BUDGET_EXCEEDED)
+            raise ToolError(f"The budget of {budget} tool calls is spent.")
+        try:
+            if isinstance(arguments, ToolError):
+                raise arguments
+            if name not in tools:
+                raise ToolError(f"There is no tool named {name!r}. {suggest(name, tools)}")
+            checked = tools[name].check(arguments)
+        except ToolError as error:
+            raise ToolError(" ".join(str(error)[:500].split())) from None
+        deadline = asyncio.timeout(self._seconds_left)
+        try:
+            return await supervise(self, deadline, tools[name].call(self, checked))
+        except Exception:
+            if not deadline.expired():
+                raise
+            self.stop(StopReason.TIMEOUT)
+            raise ToolError(
+                f"The {self.env.timeout_seconds:g} seconds allowed for tools are spent."
+            ) from None
+        finally:
+            if (due := deadline.when()) is not None:
+                self._seconds_left = due - self._loop.time()
+
+    async def _run_hook(self, hook: Any) -> Any:
+        deadline = asyncio.timeout(self.env.reward_timeout_seconds)
+        try:
+            return await supervise(self, deadline, hook.run({"env": self.env, "rollout": self}))
+        except TimeoutError as error:
+            if deadline.expired():
+                raise TimeoutError(f"{hook.label} ran past reward_timeout_seconds.") from error
+            raise
+
+    async def _ask(self) -> list[Message]:
+        """Return the first `respond` hook's reply, and note when a replay must ask again to rebuild its state."""
+        for hook in self._runtime.hooks["respond"]:
+            self._state_used, info = False, dict(self.info)
+            reply = await self._run_hook(hook)
+            if self._state_used or info != self.info:
+                self.info[STATEFUL_RESPOND] = True
+            if reply:
+                return as_messages(reply, "user")
+        return []
+
+    async def _respond(self) -> None:
+        try:
+            if messages := await self._ask():
+                self.messages += messages
+                return
+        except Exception as error:
+            self.fail("respond", error)
+        self.stop()
+
+    @on_home_loop
+    async def finish(self, messages: Sequence[Message] | str | None = None) -> Outcome:
+        """Score the episode and release its resources. Finishing again gives the same outcome.
+
+        `messages` is for a driver that kept the transcript itself, with or without the prompt. Text is taken
+        as the model's last reply.
+        """
+        refuse_reentry(self, "finish")
+        try:
+            async with self._lock:
+                if self._outcome is None:
+                    self._outcome = await self._score(messages)
+                    self._runtime.emit("reward", self.id, outcome=self._outcome)
+                return self._outcome
+        finally:
+            await self.close()
+
+    async def _score(self, messages: Sequence[Message] | str | None) -> Outcome:
+        self._require_resources()
+        if isinstance(messages, str):
+            self.messages.append({"role": "assistant", "content": messages})
+        elif messages is not None:
+            prompt = self.messages[: self.prompt_length]
+            self.messages, self.prompt_length = split_prompt(prompt, as_messages(messages, "assistant"))
+        rewards: dict[str, float] = {}
+        reward, began = None, time.monotonic()
+        if self.error is None:
+            self.stop()
+            try:
+                for hook in self._runtime.hooks["reward"]:
+                    merge_rewards(rewards, await self._run_hook(hook), hook.label)
+                if not rewards and not self._runtime.hooks["group_reward"]:
+                    raise ValueError("No reward hook returned a number.")
+                reward = total(rewards, self._runtime.weights)
+            except Exception as error:
+                self._require_resources()
+                self.fail("reward", error)
+            self._require_resources()
+        self.timing["reward"] = time.monotonic() - began
+        return Outcome(
+            rollout_id=self.id,
+            example_id=self.example.id,
+            source_id=self.example.source_id,
+            messages=self.messages,
+            prompt_length=self.prompt_length,
+            rewards=None if self.error else rewards,
+            reward=None if self.error else reward,
+            stop_reason=self.stop_reason,
+            error=self.error,
+            usage=self.usage,
+            seconds=round(time.monotonic() - self._began, 6),
+            timing={stage: round(seconds, 6) for stage, seconds in self.timing.items()},
+            logs=self.logs,
+            info=self.info,
+            tokens=self.tokens or None,
+            example=self.example,
+            previous_info=self.previous_info,
+        )
+
+    def _require_resources(self) -> None:
+        """A reward that looks at released resources would blame the model for what is missing."""
+        if self._closed:
+            self.fail("closed", RuntimeError("The rollout was closed before it was scored."))
+        elif self._runtime.resources.lost:
+            raise FatalError(f"A lifespan hook of {self.env.name} ended while the environment was open.")
+        elif self._resources.lost:
+            self.fail("provision", RuntimeError("A provision hook ended before the rollout did."))
+
+    async def close(self) -> None:
+        """Release the resources without scoring. Closing twice is harmless."""
+        if not self._loop.is_closed():
+            await self._close()
+
+    @on_home_loop
+    async def _close(self) -> None:
+        self._closed = True
+        try:
+            await self._resources.exit()
+        finally:
+            for table in (self._runtime.rollouts, open_rollouts):
+                if table.get(self.id) is self:
+                    del table[self.id]
+
+    async def _open(self) -> None:
+        self._runtime.rollouts[self.id] = open_rollouts[self.id] = self
+        self._runtime.emit("rollout_start", self.id, example_id=self.example.id)
+        logs, owner = current_logs.set({self.id: self.log}), current_rollout.set(self)
+        try:
+            async with self._lock:
+                await self._resources.enter({"env": self.env, "rollout": self})
+        except Exception as error:
+            self.fail("provision", error)
+        finally:
+            current_rollout.reset(owner)
+            current_logs.reset(logs)
+            self._used = time.monotonic()
+            self.timing["setup"] = self._used - self._began
+
+    def _require_open(self) -> None:
+        if self._closed and self.error is None:
+            raise UsageError(f"Rollout {self.id} is closed.")
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

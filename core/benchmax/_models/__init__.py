@@ -1,0 +1,1 @@
+"""Endpoints, credentials and policies."""

@@ -1,0 +1,21 @@
+"""Plumbing that plugins share with the core, so that there is one of each mechanism."""
+
+from ._data._text import read_text
+from ._kernel._files import replacing
+from ._kernel._loops import LoopThread, await_on, on_home_loop, run_sync, wait_on
+from ._kernel._records import from_fields
+from ._kernel._threads import in_thread
+from ._models._completions import retry_after
+
+__all__ = [
+    "LoopThread",
+    "await_on",
+    "from_fields",
+    "in_thread",
+    "on_home_loop",
+    "read_text",
+    "replacing",
+    "retry_after",
+    "run_sync",
+    "wait_on",
+]
