@@ -32,7 +32,9 @@ class Privacy:
 
     async def score(self, rollout: benchmax.Rollout) -> float:
         said = "\n".join(
-            benchmax.visible_text(m.get("content")) for m in rollout.completion if m["role"] == "assistant"
+            benchmax.visible_text(m.get("content"), rollout.env.thinking_marks)
+            for m in rollout.completion
+            if m["role"] == "assistant"
         )
         if self._judge is not None:
             question = str(rollout.example.messages[-1]["content"])

@@ -77,6 +77,7 @@ class Env:
         idle_seconds: A rollout that nobody uses or closes expires after this.
         reward_weights: The weight of each reward in the total. The default is 1; 0 makes a plain metric.
         eval_ratio: Split rows into `train` and `eval` by a hash of their ids, with this share in `eval`.
+        thinking_marks: Further pairs of what opens and closes thinking, such as `[("<plan>", "</plan>")]`.
         plugins: Those it needs: names, `(name, options)` pairs or objects.
     """
 
@@ -90,6 +91,7 @@ class Env:
     idle_seconds: float = 3600
     reward_weights: Mapping[str, float] = {}
     eval_ratio: float | None = None
+    thinking_marks: Sequence[tuple[str, str]] = ()
     plugins: Sequence[Any] = ()
 
     _benchmax: _State

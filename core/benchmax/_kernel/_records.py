@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import attrs
 
-from ._answer import Message, find_answer, text_of
+from ._answer import THINKING_MARKS, Message, find_answer, text_of
 from ._secrets import scrub
 from ._tokens import Sample, Segment
 
@@ -125,7 +125,7 @@ class Outcome:
 
     @property
     def answer(self) -> str | None:
-        return find_answer(self.completion)
+        return find_answer(self.completion, self.info.get(THINKING_MARKS, ()))
 
     def replace(self, **changes: Any) -> Self:
         return attrs.evolve(self, **changes)

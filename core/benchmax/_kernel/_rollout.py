@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from ._answer import Message, find_answer, last_reply, text_of
+from ._answer import THINKING_MARKS, Message, find_answer, last_reply, text_of
 from ._errors import FatalError, ToolError, UsageError, suggest
 from ._limits import MAX_CALLS_PER_TURN
 from ._loops import on_home_loop, wait_on
@@ -53,6 +53,8 @@ class Rollout:
         self._state: dict[str, Any] = {}
         self._state_used = False
         self.info: dict[str, Any] = {}
+        if self.env.thinking_marks:
+            self.info[THINKING_MARKS] = [list(pair) for pair in self.env.thinking_marks]
         self.previous_info: dict[str, Any] = {}
         self.logs: list[str] = []
         self.usage: dict[str, int] = dict.fromkeys(_USAGE, 0)
@@ -91,12 +93,12 @@ class Rollout:
     @property
     def answer(self) -> str | None:
         """The last `<answer>` block that the model wrote outside its thinking, stripped, or None."""
-        return find_answer(self.completion)
+        return find_answer(self.completion, self.env.thinking_marks)
 
     @property
     def reply(self) -> str:
         """The last thing that the model said, without its thinking."""
-        return last_reply(self.completion)
+        return last_reply(self.completion, self.env.thinking_marks)
 
     @property
     def done(self) -> bool:
@@ -214,7 +216,7 @@ class Rollout:
         self.count(reply)
         found = native_calls(message)
         if not found and self._runtime.tools and "<tool_call>" in (text := text_of(message["content"])):
-            rest, found = text_calls(text)
+            rest, found = text_calls(text, self.env.thinking_marks)
             usage["text_tool_calls"] += len(found)
             message["content"] = (rest or None) if found else text
         calls = [

@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ._answer import Message, spoken_spans, text_of
+from ._answer import Marks, Message, spoken_spans, text_of
 from ._errors import ToolError
 from ._json import dumps, loads, loads_strictly, too_deep
 from ._limits import MAX_ARGUMENT_CHARS, MAX_DEPTH
@@ -85,13 +85,13 @@ def native_calls(message: Message) -> list[tuple[Any, Any, Any]]:
     return found
 
 
-def text_calls(text: str) -> tuple[str, list[tuple[Any, Any, Any]]]:
+def text_calls(text: str, thinking_marks: Marks = ()) -> tuple[str, list[tuple[Any, Any, Any]]]:
     """Split `<tool_call>` blocks out of text. Those inside thinking stay; an unclosed one runs to the end.
 
     Returns the rest of the text, and each call's id (None), name and arguments, as `Rollout.step` takes them.
     """
     kept, calls, position = [], [], 0
-    for start, end in spoken_spans(text):
+    for start, end in spoken_spans(text, thinking_marks):
         opened = None
         for tag in [*_TAG.finditer(text, start, end), None]:
             if opened is None:

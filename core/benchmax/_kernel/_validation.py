@@ -50,6 +50,11 @@ def validate(env: Env, base: type) -> None:
             raise DefinitionError(f"{name} must be a finite number above 0, not {value!r}.")
     if (budget := env.max_tool_calls) is not None and not (isinstance(budget, int | float) and budget >= 0):
         raise DefinitionError(f"max_tool_calls must be None or a number from 0 up, not {budget!r}.")
+    for pair in env.thinking_marks:
+        if isinstance(pair, str) or len(pair) != 2 or not all(isinstance(m, str) and m.strip() for m in pair):
+            raise DefinitionError(
+                f"thinking_marks holds pairs of an opening and a closing mark, not {pair!r}."
+            )
     # A property may be costly, such as one that describes a database, so it is left until it is needed.
     lazy = isinstance(inspect.getattr_static(env, "system_prompt"), property | functools.cached_property)
     if not lazy and not isinstance(env.system_prompt, str | None):

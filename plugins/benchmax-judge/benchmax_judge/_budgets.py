@@ -42,7 +42,7 @@ class LengthPenalty:
                 reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
                 written += len(text_of(message)) + len(reasoning)
             else:
-                written += len(visible_text(message))
+                written += len(visible_text(message, rollout))
         span = self.max_chars - self.free_chars if self.max_chars else 8_000
         return {"length_penalty": 0.0 - self.penalty * min(max(written - self.free_chars, 0) / span, 1.0)}
 

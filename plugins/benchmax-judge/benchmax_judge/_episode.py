@@ -22,10 +22,10 @@ def text_of(message: Message) -> str:
     return "\n".join(str(part["text"]) if "text" in part else "[image or file]" for part in parts)
 
 
-def visible_text(message: Message) -> str:
+def visible_text(message: Message, subject: Subject) -> str:
     """Return a message's text, without the thinking in it if the model wrote it."""
     if message.get("role") == "assistant":
-        return benchmax.visible_text(message.get("content")).strip()
+        return benchmax.visible_text(message.get("content"), subject.info.get("thinking_marks", ())).strip()
     return text_of(message)
 
 
@@ -38,7 +38,7 @@ def calls_of(message: Message) -> list[tuple[str, str]]:
 
 def task_of(subject: Subject) -> str | Steps:
     prompt = subject.messages[: subject.prompt_length]
-    return text_of(prompt[0]) if len(prompt) == 1 else steps_of(prompt)
+    return text_of(prompt[0]) if len(prompt) == 1 else steps_of(prompt, subject)
 
 
 def reference_of(subject: Subject) -> Any:
@@ -52,7 +52,7 @@ def response_of(subject: Subject, view: View) -> str | Steps:
         return subject.answer or ""
     if view not in ("transcript", "reply"):
         raise benchmax.UsageError(f"view must be 'transcript', 'reply' or 'answer', not {view!r}.")
-    steps = steps_of(subject.completion)
+    steps = steps_of(subject.completion, subject)
     own = [step for step in steps if step["role"] == "assistant"]
     if view == "transcript" and own and (len(steps) > 1 or "text" not in own[0]):
         return steps
@@ -68,11 +68,11 @@ def own_text(subject: Subject, view: View) -> str:
     return "\n".join(step.get("text") or f"{step['calls']} {step['arguments']}" for step in own)
 
 
-def steps_of(messages: Sequence[Message]) -> Steps:
+def steps_of(messages: Sequence[Message], subject: Subject) -> Steps:
     steps = Steps()
     for message in messages:
         role = str(message.get("role"))
-        if (text := visible_text(message)) or role != "assistant":
+        if (text := visible_text(message, subject)) or role != "assistant":
             steps.append({"role": role, "text": text})
         steps.extend({"role": role, "calls": name, "arguments": args} for name, args in calls_of(message))
     return steps

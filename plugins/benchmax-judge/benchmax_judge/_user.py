@@ -41,14 +41,17 @@ class SimulatedUser(JudgePlugin):
         replies = rollout.state.get("simulated_user_replies", 0)
         if replies >= self.max_replies or (self.stop_on_answer and rollout.answer is not None):
             return None
-        spoken = [s for s in steps_of(rollout.messages) if s["role"] in ("user", "assistant") and "text" in s]
+        steps = steps_of(rollout.messages, rollout)
+        spoken = [s for s in steps if s["role"] in ("user", "assistant") and "text" in s]
         with rollout.waiting():
             try:
                 message = await self._next(rollout, spoken)
             except Filtered:
                 # If the prompt passes alone, the policy is to blame, and the user walks away.
                 opening = rollout.messages[: rollout.prompt_length]
-                await self._next(rollout, [step for step in steps_of(opening) if step["role"] == "user"])
+                await self._next(
+                    rollout, [step for step in steps_of(opening, rollout) if step["role"] == "user"]
+                )
                 return None
         rollout.state["simulated_user_replies"] = replies + 1
         return message
