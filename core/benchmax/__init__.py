@@ -4,7 +4,7 @@ from ._builtin._mixture import Mixture
 from ._bundles import bundle_digest, dump_bundle, inspect_bundle, load_bundle, local_wheels, validate_bundle
 from ._data._locate import read_rows
 from ._kernel._answer import find_answer, visible_text
-from ._kernel._delegation import Delegator, part_for
+from ._kernel._delegation import Delegator, part_for, part_name
 from ._kernel._env import Env
 from ._kernel._errors import (
     BenchmaxError,
@@ -55,6 +55,7 @@ from ._runs._rescore import rescore
 from ._runs._runner import Runner, run
 from ._runs._summary import Mean, Summary
 from ._runs._tracker_split import split_trackers
+from ._runs._training import record_training
 from ._version import __version__
 from ._wiring import connect_layers
 
@@ -120,8 +121,10 @@ __all__ = [
     "make",
     "normalize_answer",
     "part_for",
+    "part_name",
     "play",
     "read_rows",
+    "record_training",
     "render_text_tools",
     "rescore",
     "run",

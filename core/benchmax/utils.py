@@ -5,6 +5,7 @@ from ._kernel._files import replacing
 from ._kernel._loops import LoopThread, await_on, on_home_loop, run_sync, wait_on
 from ._kernel._records import from_fields
 from ._kernel._threads import in_thread
+from ._loading._plugins import load_named
 from ._models._completions import retry_after
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "await_on",
     "from_fields",
     "in_thread",
+    "load_named",
     "on_home_loop",
     "read_text",
     "replacing",

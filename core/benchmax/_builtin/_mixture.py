@@ -6,14 +6,15 @@ import collections
 import contextlib
 import hashlib
 import heapq
+import itertools
 import math
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._kernel._answer import Message
+from .._kernel._delegation import leaf_parts, names_of_parts
 from .._kernel._env import SETTINGS, Env
 from .._kernel._errors import UsageError, suggest
-from .._kernel._hooks import Implementation, collect_hooks
 from .._kernel._players import Player, ReferencePlayer
 from .._kernel._records import Example, Outcome, Policy
 from .._kernel._rollout import Rollout
@@ -26,8 +27,9 @@ _KEYS = ("env", "weight", "data", "options", "plugins", "split")
 class Mixture(Env):
     """Several environments as one, each scoring the examples that came from it.
 
-    Examples are interleaved in proportion to the weights; when a part runs out, the others go on. Plugins and
-    settings given to the mixture go to each part that it builds.
+    Examples are interleaved in proportion to the weights; when a part runs out, the others go on. In
+    training the weights are shares, and a small part repeats. Plugins and settings given to the mixture go to
+    each part that it builds.
 
     Args:
         parts: `{"math": 3, "qa": 1}`, or a list whose items are names, environments, `(environment, weight)`
@@ -86,11 +88,13 @@ class Mixture(Env):
         if self.spec.selection:
             yield from super()._read_examples(split, skipped)
             return
+        yield from self._interleave(
+            lambda index: self._parts[index]._read_examples(self._splits[index] or split, skipped)
+        )
 
+    def _interleave(self, examples_of: Callable[[int], Iterator[Example]]) -> Iterator[Example]:
         def due(index: int) -> Iterator[tuple[float, int, Example]]:
-            for number, example in enumerate(
-                self._parts[index]._read_examples(self._splits[index] or split, skipped)
-            ):
+            for number, example in enumerate(examples_of(index)):
                 yield (number + 0.5) / self._shares[index], index, example
 
         for _, index, example in heapq.merge(*(due(i) for i, share in enumerate(self._shares) if share)):
@@ -99,20 +103,32 @@ class Mixture(Env):
             yield example.replace(id=own_id, info=example.info | {_PATH: path})
 
     @property
-    def _hooks(self) -> dict[str, list[Implementation]]:
-        if self._benchmax.hooks is None:
-            self._benchmax.hooks = collect_hooks(self, self.name, {}, {})
-        return self._benchmax.hooks
+    def shares(self) -> dict[str, float]:
+        """The share of training that each part, at any depth, is due. The keys are those of `part_name`."""
+        names, shares = names_of_parts(self), collections.defaultdict[str, float](float)
+        for part, weight in zip(self._parts, self._shares, strict=True):
+            inner = part.shares if isinstance(part, Mixture) else {}
+            inner_names, leaves = names_of_parts(part), {id(leaf) for leaf in leaf_parts(part)}
+            for leaf in leaves:
+                within = inner.get(inner_names[leaf], 1 / len(leaves))
+                shares[names[leaf]] += within * weight / (sum(self._shares) or 1)
+        return {name: shares[name] for name in names.values()}
 
-    @property
-    def effective_weights(self) -> dict[str, float]:
-        """The weights that the parts agree on. Each rollout's total uses those of its own part."""
-        tables = [part.effective_weights for part in self._parts]
-        merged = {name: weight for table in tables for name, weight in table.items()}
-        return {name: w for name, w in merged.items() if all(table.get(name, w) == w for table in tables)}
+    def examples_in_shares(self, split: str | None = None) -> Iterator[Example]:
+        """Stream examples in proportion to the weights. A part repeats until every part has been through once."""
+        if self.spec.selection:
+            return self.examples(split)
+        unfinished = {index for index, share in enumerate(self._shares) if share}
 
-    def implements(self, hook: str) -> bool:
-        return any(part.implements(hook) for part in self._parts)
+        def repeated(index: int) -> Iterator[Example]:
+            part, seen = self._parts[index], []
+            for example in getattr(part, "examples_in_shares", part.examples)(self._splits[index] or split):
+                seen.append(example)
+                yield example
+            unfinished.discard(index)
+            yield from itertools.cycle(seen)
+
+        return itertools.takewhile(lambda _: unfinished, self._interleave(repeated))
 
     def initial_messages(self, example: Example) -> list[Message]:
         return self.part_of(example).initial_messages(example)

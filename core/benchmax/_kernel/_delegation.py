@@ -31,3 +31,17 @@ def leaf_parts(env: Env) -> list[Env]:
 def part_for(env: Env, example: Example) -> Env:
     """Return the one of `leaf_parts(env)` that plays an example."""
     return part_for(env.part_of(example), example) if isinstance(env, Delegator) else env
+
+
+def part_name(env: Env, example: Example) -> str | None:
+    """Name the part that plays an example: `math`, or `math-2` for the second of that name. None with no parts."""
+    return names_of_parts(env)[id(part_for(env, example))] if hasattr(env, "part_of") else None
+
+
+def names_of_parts(env: Env) -> dict[int, str]:
+    """Return the name of each of `leaf_parts(env)`, by its `id`."""
+    names, taken = {}, []
+    for key, part in {id(part): part for part in leaf_parts(env)}.items():
+        taken.append(part.name)
+        names[key] = part.name if (count := taken.count(part.name)) == 1 else f"{part.name}-{count}"
+    return names

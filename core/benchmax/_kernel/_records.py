@@ -81,6 +81,7 @@ class Outcome:
 
     `error` has `stage`, `type` and `message`. `timing` splits `seconds` into `setup`, `model`, `tools` and
     `reward`. The first `prompt_length` messages are the prompt. `score_group` fills in the group's fields.
+    A stored outcome has the training `step` that played it and the `part` of a mixture, where there are such.
     `example`, and on a rescore `previous_info`, are there for group rewards and are not part of the JSON form.
     """
 
@@ -103,6 +104,8 @@ class Outcome:
     logs: list[str] = attrs.Factory(list)
     info: dict[str, Any] = attrs.Factory(dict)
     tokens: list[Segment] | None = attrs.field(default=None, repr=False)
+    step: int | None = None
+    part: str | None = None
     example: Example = attrs.field(factory=Example, repr=False, eq=False)
     previous_info: dict[str, Any] = attrs.field(factory=dict, repr=False, eq=False)
 
@@ -133,13 +136,14 @@ class Outcome:
     def to_json(self) -> dict[str, Any]:
         """Return the line of `rollouts.jsonl`."""
         data = {name: getattr(self, name) for name in _STORED}
+        data |= {name: value for name in _OPTIONAL if (value := getattr(self, name)) is not None}
         if self.tokens is not None:
             data["tokens"] = [attrs.asdict(segment, recurse=False) for segment in self.tokens]
         return data
 
     @classmethod
     def from_json(cls, data: Row, example: Example | None = None) -> Self:
-        fields = {name: data[name] for name in _STORED if name in data}
+        fields = {name: data[name] for name in (*_STORED, *_OPTIONAL) if name in data}
         with contextlib.suppress(KeyError, ValueError):  # A reason from a later version stays as its text.
             fields["stop_reason"] = StopReason(fields["stop_reason"])
         if data.get("tokens") is not None:
@@ -147,7 +151,12 @@ class Outcome:
         return cls(**fields, example=example or Example(id=data.get("example_id", "")))
 
 
-_STORED = [name for name in attrs.fields_dict(Outcome) if name not in ("tokens", "example", "previous_info")]
+_OPTIONAL = ("step", "part")
+_STORED = [
+    name
+    for name in attrs.fields_dict(Outcome)
+    if name not in ("tokens", "example", "previous_info", *_OPTIONAL)
+]
 
 
 def failure(stage: str, error: BaseException) -> dict[str, str]:
@@ -197,6 +206,7 @@ class Event:
     | `log` | `message` |
     | `reward` | `outcome`, before group rewards |
     | `group` | `outcomes`, final |
+    | `step` | a training `step`, and its `metrics` by name |
     | `run_end` | `summary` |
     """
 

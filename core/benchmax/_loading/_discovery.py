@@ -14,6 +14,7 @@ NOUNS = {
     "commands": "command",
     "policies": "policy",
     "runners": "runner",
+    "samplers": "sampler",
 }
 
 
@@ -59,7 +60,7 @@ def entries(group: str) -> list[Entry]:
 
 def load_entry(group: str, name: str) -> Any:
     """Import the one object with this name."""
-    noun, points = NOUNS[group], _points(group)
+    noun, points = NOUNS.get(group, group), _points(group)
     claims = [point for point in points if point.name == name]
     if not claims:
         raise UsageError(f"No {noun} named {name!r}. {suggest(name, {point.name for point in points})}")

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._kernel._errors import UsageError, suggest
-from ._discovery import load_entry
+from ._discovery import NOUNS, load_entry
 from ._importer import import_file, split_file_name
 from ._options import check_options, constructing
 
@@ -31,7 +31,7 @@ def load_plugins(
                     f"The option {key!r} is for the plugin {name!r}, which is not active. {suggest(name, wanted)}"
                 )
             wanted[name][1][option] = value
-    built = {name: _build(name, *wish) for name, wish in wanted.items()}
+    built = {name: _build("plugins", name, *wish) for name, wish in wanted.items()}
     return {name: built[name] for name in own}, {name: built[name] for name in built if name not in own}
 
 
@@ -53,7 +53,12 @@ def note_wish(wanted: dict[str, tuple[Any, dict[str, Any]]], item: Any) -> str:
     return name
 
 
-def _build(name: str, source: Any, options: dict[str, Any]) -> object:
+def load_named(group: str, name: str, options: Mapping[str, Any] = {}) -> Any:
+    """Build an object as a plugin is built: from a name in `benchmax.GROUP` or `file.py:Class`, and its options."""
+    return _build(group, name, name, dict(options))
+
+
+def _build(group: str, name: str, source: Any, options: dict[str, Any]) -> object:
     if isinstance(source, str):
         if located := split_file_name(source):
             source = import_file(located[0])
@@ -61,8 +66,8 @@ def _build(name: str, source: Any, options: dict[str, Any]) -> object:
                 raise UsageError(f"{located[0]} defines no {located[1]!r}.")
             source = getattr(source, located[1]) if located[1] else source
         else:
-            source = load_entry("plugins", source)
-    label = f"The plugin {name}"
+            source = load_entry(group, source)
+    label = f"The {NOUNS.get(group, group)} {name}"
     if not inspect.isclass(source):
         if options:
             raise UsageError(f"{label} takes no options.")

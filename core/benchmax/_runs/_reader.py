@@ -38,6 +38,11 @@ def _records(path: Path, keys: dict[str, type], damaged: Damage) -> Iterator[tup
                 damaged(line)
 
 
+def group_key(outcome: Outcome) -> str:
+    """What no two groups of a run share. Only training plays an example more than once."""
+    return outcome.example_id if outcome.step is None else str(outcome.group_id)
+
+
 def stored_examples(folder: Path, damaged: Damage = _ignore) -> Iterator[tuple[bytes, Example]]:
     seen = set()
     for line, record in _records(folder / EXAMPLES, {"id": str}, damaged):
@@ -59,7 +64,7 @@ def stored_groups(folder: Path, damaged: Damage = _ignore) -> Iterator[tuple[byt
             continue
         members = partial.get(record["group_id"], {})
         if (
-            outcome.example_id in seen
+            group_key(outcome) in seen
             or outcome.index in members
             or not 0 <= outcome.index < outcome.group_size
         ):
@@ -69,7 +74,7 @@ def stored_groups(folder: Path, damaged: Damage = _ignore) -> Iterator[tuple[byt
         partial[record["group_id"]] = members
         if len(members) == outcome.group_size:
             del partial[record["group_id"]]
-            seen.add(outcome.example_id)
+            seen.add(group_key(outcome))
             lines, group = zip(*(members[index] for index in sorted(members)), strict=True)
             yield b"".join(lines), list(group)
     for members in partial.values():
@@ -111,7 +116,7 @@ class Run:
             # The two files are written in step, so this reads ahead very little.
             while group[0].example_id not in waiting and (example := next(examples, None)):
                 waiting[example.id] = example
-            found = waiting.pop(group[0].example_id, None)
+            found = (waiting.pop if group[0].step is None else waiting.get)(group[0].example_id, None)
             yield [outcome.replace(example=found) for outcome in group] if found else group
 
     def outcomes(self) -> Iterator[Outcome]:

@@ -20,7 +20,7 @@ from .._kernel._tracking import logger
 from .._loading._make import make
 from ._changes import compare_scores
 from ._prepared import prepared_groups
-from ._reader import META, Run
+from ._reader import META, Run, group_key
 from ._runner import Progress, for_each, new_meta, recording, warn_of_idle_weights
 from ._writer import RunWriter
 
@@ -155,13 +155,17 @@ async def rescore(
                 await asyncio.gather(*(_score_again(scorer, o) for o in group))
             )
             writer.add(
-                group[0].example, [outcome.replace(group_id=group[0].group_id) for outcome in outcomes]
+                group[0].example,
+                [
+                    outcome.replace(group_id=group[0].group_id, step=group[0].step, part=group[0].part)
+                    for outcome in outcomes
+                ],
             )
             if progress:
                 progress(writer.summary, run.meta.get("summary", {}).get("groups") or None if run else None)
 
         async with recording(writer, meta, scorer):
-            owed = (group for group in groups if group[0].example_id not in done)
+            owed = (group for group in groups if group_key(group[0]) not in done)
             await for_each(owed, score, max(1, in_flight // meta.get("group_size", 1)))
         if run is not None:
             meta["summary"]["changes"] = await in_thread(compare_scores, run, Run(out))

@@ -12,6 +12,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
+from .._kernel._delegation import part_name
 from .._kernel._env import Env
 from .._kernel._errors import DataError, FatalError, UsageError, suggest
 from .._kernel._json import loads
@@ -93,7 +94,7 @@ async def run(
         owed = (example for example in everything if example.id not in done)
 
         async def play(example: Example) -> None:
-            writer.add(example, await runner.run_group(example, policy, size=group_size))
+            writer.add(example, with_part(env, await runner.run_group(example, policy, size=group_size)))
             if progress:
                 progress(writer.summary, due)
 
@@ -104,6 +105,11 @@ async def run(
     summary: dict[str, Any] = meta["summary"]
     warn_of_idle_weights(env, summary)
     return summary
+
+
+def with_part(env: Env, group: list[Outcome]) -> list[Outcome]:
+    name = part_name(env, group[0].example)
+    return group if name is None else [outcome.replace(part=name) for outcome in group]
 
 
 def warn_of_idle_weights(env: Env, summary: dict[str, Any]) -> None:
@@ -209,6 +215,8 @@ def _check_resumable(writer: RunWriter, meta: dict[str, Any], env: Env) -> None:
         return
     refusal = f"Cannot resume {writer.folder}:"
     advice = f"Choose another --out, or score its transcripts again with `benchmax rescore {writer.folder}`."
+    if previous.get("training"):
+        raise UsageError(f"{refusal} it holds the rollouts of a training. {advice}")
     if previous.get("digest") != meta["digest"]:
         raise UsageError(f"{refusal} the code, options or plugins have changed. {advice}")
     for key in ("model", "sampling", "group_size", "text_tools", "capture_tokens", "reward_weights"):

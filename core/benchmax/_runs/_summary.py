@@ -60,6 +60,8 @@ class Summary:
         self._rewards: dict[str, Mean] = collections.defaultdict(Mean)
         self._counts: collections.Counter[str] = collections.Counter()
         self._passes: dict[int, Mean] = collections.defaultdict(Mean)
+        self._parts: dict[str, Mean] = collections.defaultdict(Mean)
+        self._part_counts: collections.Counter[str] = collections.Counter()
         self._stops: collections.Counter[str] = collections.Counter()
         self._causes: collections.Counter[str] = collections.Counter()
         self._messages: dict[str, str] = {}
@@ -95,6 +97,9 @@ class Summary:
         if not scored:
             return
         self._total.add(math.fsum(totals) / scored)
+        if part := group[0].part:
+            self._parts[part].add(math.fsum(totals) / scored)
+            self._part_counts[part] += scored
         for name, values in named.items():
             self._rewards[name].add(math.fsum(values) / len(values))
             self._counts[name] += len(values)
@@ -106,6 +111,7 @@ class Summary:
             self._flat += max(totals) - min(totals) < 1e-12
 
     def to_json(self) -> dict[str, Any]:
+        parts = {name: _estimate(mean, self._part_counts[name]) for name, mean in self._parts.items()}
         return {
             "groups": self.groups,
             "rollouts": self.rollouts,
@@ -113,6 +119,7 @@ class Summary:
             "unscored": self.rollouts - self.scored,
             "reward": _estimate(self._total, self.scored),
             "rewards": {name: _estimate(mean, self._counts[name]) for name, mean in self._rewards.items()},
+            **({"parts": parts} if parts else {}),
             "pass_at_k": {str(k): self._passes[k].value for k in sorted(self._passes)},
             "no_signal_share": self._flat / self._comparable if self._comparable else None,
             "stop_reasons": dict(self._stops.most_common()),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from .._kernel._errors import FatalError, UsageError
 from .._kernel._files import replacing
 from .._kernel._json import dumps, loads
 from .._kernel._records import Example, Outcome
-from ._reader import EXAMPLES, META, ROLLOUTS, Run, stored_examples, stored_groups
+from ._reader import EXAMPLES, META, ROLLOUTS, Run, group_key, stored_examples, stored_groups
 from ._summary import Summary
 
 _LOCK, _DAMAGED = ".lock", "damaged.txt"
@@ -83,15 +84,18 @@ class RunWriter:
         """Return the fingerprint of each stored example, by id."""
         return {example.id: fingerprint(example) for _, example in stored_examples(self.folder)}
 
-    def recover(self, *, retry_unscored: bool) -> set[str]:
-        """Cut the files back to whole groups, and return the ids of their examples. The rest is set aside."""
+    def recover(self, *, retry_unscored: bool, last_step: float = math.inf) -> set[str]:
+        """Cut the files back to whole groups, and return their `group_key`s. The rest is set aside."""
         described = {example.id for _, example in stored_examples(self.folder)}
         done: set[str] = set()
+        played: set[str] = set()
         removed: list[bytes] = []
         size = 0
         for lines, group in stored_groups(self.folder, removed.append):
-            if group[0].example_id in described and not (retry_unscored and not all(o.scored for o in group)):
-                done.add(group[0].example_id)
+            again = (retry_unscored and not all(o.scored for o in group)) or (group[0].step or 0) > last_step
+            if group[0].example_id in described and not again:
+                done.add(group_key(group[0]))
+                played.add(group[0].example_id)
                 size += len(lines)
                 self.summary.add(group)
             else:
@@ -103,13 +107,13 @@ class RunWriter:
                     stream.writelines(line.rstrip(b"\n") + b"\n" for line in removed)
             if rollouts.exists() and (removed or rollouts.stat().st_size != size):
                 replace_file(
-                    rollouts, (lines for lines, g in stored_groups(self.folder) if g[0].example_id in done)
+                    rollouts, (lines for lines, g in stored_groups(self.folder) if group_key(g[0]) in done)
                 )
-            kept = sum(len(line) for line, example in stored_examples(self.folder) if example.id in done)
+            kept = sum(len(line) for line, example in stored_examples(self.folder) if example.id in played)
             examples = self.folder / EXAMPLES
             if examples.exists() and examples.stat().st_size != kept:
                 replace_file(
-                    examples, (line for line, example in stored_examples(self.folder) if example.id in done)
+                    examples, (line for line, example in stored_examples(self.folder) if example.id in played)
                 )
         return done
 

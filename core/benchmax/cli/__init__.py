@@ -5,16 +5,21 @@ printed, with exit status 2.
 """
 
 from ._arguments import env_options, json_option, make_env
+from ._config import ConfigurableCommand, current_config, write_config
 from ._main import main, run_async
-from ._output import echo_json, echo_table, printable
+from ._output import echo_json, echo_table, new_run_folder, printable
 
 __all__ = [
+    "ConfigurableCommand",
+    "current_config",
     "echo_json",
     "echo_table",
     "env_options",
     "json_option",
     "main",
     "make_env",
+    "new_run_folder",
     "printable",
     "run_async",
+    "write_config",
 ]

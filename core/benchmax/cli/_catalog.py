@@ -18,7 +18,9 @@ from ._arguments import env_options, json_option, make_env
 from ._main import run_async
 from ._output import echo_json, echo_table, printable
 
-_GROUPS = {"envs": "Environments", "plugins": "Plugins", "policies": "Policies", "runners": "Runners"}
+_GROUPS = {"envs": "Environments"} | {
+    group: group.title() for group in ("plugins", "policies", "runners", "samplers")
+}
 
 
 @click.command("list")

@@ -8,11 +8,12 @@ import sys
 import click
 
 from ._arguments import env_options, json_option, parse_pairs
+from ._config import ConfigurableCommand
 from ._main import run_async
 from ._output import echo_json, printable
 
 
-@click.command("check")
+@click.command("check", cls=ConfigurableCommand)
 @click.argument("name", metavar="ENV")
 @env_options
 @click.option("--split", metavar="NAME", help="The split to check.  [default: eval, or all of a single file]")

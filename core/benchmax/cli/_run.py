@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import gc
 import math
-import re
 import shutil
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +22,17 @@ from .._models._auth import EnvAuth
 from .._models._endpoint import Endpoint
 from .._models._policies import TextTools
 from .._runs._runner import Runner, run
+from .._runs._summary import Summary
 from ._arguments import env_options, json_option, make_env, parse_pairs
+from ._config import ConfigurableCommand, current_config, write_config
 from ._main import run_async
-from ._output import echo_json, printable
+from ._output import echo_json, new_run_folder, printable
 from ._summary import echo_summary, exit_status, progress_bar
 
 _COUNT = click.IntRange(min=1)
 
 
-@click.command("run")
+@click.command("run", cls=ConfigurableCommand)
 @click.argument("name", metavar="ENV")
 @env_options
 @click.option("--split", metavar="NAME", help="The split to run.  [default: eval, or all of a single file]")
@@ -87,12 +87,20 @@ def run_command(name: str, out: Path | None, as_json: bool, **flags: Any) -> Non
     """Play an environment against a model, and store the rewards."""
     env = make_env(name, flags["data"], flags["options"], flags["plugins"])
     policy, runner = _policy(env, flags), _runner(env, flags)
-    named, out = out is not None, out or _new_folder(env.name)
+    named, out = out is not None, out or new_run_folder(env.name)
     settings = {key: flags[key] for key in ("split", "limit", "group_size", "in_flight", "retry_unscored")}
     # Rollouts make many short-lived objects and few cycles; the default collects far too often for that.
     gc.set_threshold(20_000, 20, 20)
+    config = current_config()
     try:
-        with progress_bar() as progress:
+        with progress_bar() as draw:
+
+            def progress(summary: Summary, due: int | None) -> None:
+                if config:  # By the first report, the folder has been accepted as this run's.
+                    write_config(out, config)
+                    config.clear()
+                draw(summary, due)
+
             summary = run_async(run(env, policy, out=out, runner=runner, progress=progress, **settings))
     except BaseException:
         if (out / "rollouts.jsonl").is_file() and (out / "rollouts.jsonl").stat().st_size:
@@ -112,23 +120,6 @@ def run_command(name: str, out: Path | None, as_json: bool, **flags: Any) -> Non
         )
         click.echo(f"Stored in {printable(out)}")
     sys.exit(exit_status(summary))
-
-
-def _new_folder(name: str) -> Path:
-    stem = f"{re.sub(r'[^A-Za-z0-9_-]', '-', name)}-{time.strftime('%Y%m%d-%H%M%S')}"
-    number = 1
-    while True:
-        folder = Path("runs", f"{stem}-{number}" if number > 1 else stem)
-        try:
-            folder.mkdir(parents=True)
-        except FileExistsError:
-            number += 1
-        except OSError as error:
-            raise UsageError(
-                f"Cannot create {folder}: {error.strerror}. Choose a folder with --out."
-            ) from error
-        else:
-            return folder
 
 
 def _policy(env: Env, flags: dict[str, Any]) -> Policy | Player:

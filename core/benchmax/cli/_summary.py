@@ -76,6 +76,8 @@ def echo_summary(title: str, summary: dict[str, Any], weights: dict[str, float])
     for name, estimate in summary["rewards"].items():
         weight = weights.get(name, 1)
         rows.append(_estimate(f"  {name}", estimate, "" if weight == 1 else f"  (weight {weight:g})"))
+    for name, estimate in summary.get("parts", {}).items():
+        rows.append(_estimate(f"part {name}", estimate, f"  ({estimate['examples']:,} examples)"))
     if summary["pass_at_k"]:
         rows.append(["pass@k", ", ".join(f"@{k} {value:.3f}" for k, value in summary["pass_at_k"].items())])
     if summary["no_signal_share"] is not None:
