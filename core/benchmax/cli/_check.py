@@ -27,6 +27,7 @@ from ._output import echo_json, printable
 @click.option(
     "-c", "--in-flight", type=click.IntRange(1, 1000), default=4, metavar="N", help="Episodes at once."
 )
+@click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
 @json_option
 def check_command(
     name: str,
@@ -36,6 +37,7 @@ def check_command(
     split: str | None,
     examples: int | None,
     in_flight: int,
+    strict: bool,
     as_json: bool,
 ) -> None:
     """Try to cheat and break an environment, with no model. Exit 1 on a fault."""
@@ -58,4 +60,4 @@ def check_command(
         echo_json(report.to_json())
     else:
         click.echo(printable(report))
-    sys.exit(0 if report.ok else 1)
+    sys.exit(1 if report.faults or (strict and report.warnings) else 0)
