@@ -11,6 +11,7 @@ import attrs
 
 from benchmax_sandbox._files import walk
 from benchmax_sandbox._inside import census, folders
+from benchmax_sandbox._meter import Meter
 from benchmax_sandbox._result import Limit
 
 _INTERVAL_SECONDS = 0.1
@@ -36,6 +37,7 @@ class Watch:
     stop: Callable[[Limit], object]
     folder: str | None = None
     disk_allowance: int = 0
+    meter: Meter | None = None
 
 
 class Watchdog:
@@ -88,8 +90,11 @@ class Watchdog:
             tree = [watch.pid] if watch.pid in entries else []
             for pid in tree:
                 tree += children.pop(pid, [])
-            if limit := _exceeded(watch, {pid: entries[pid] for pid in tree}):
+            members = {pid: entries[pid] for pid in tree}
+            if limit := _exceeded(watch, members):
                 watch.stop(limit)
+            elif watch.meter:
+                watch.meter.observe(members)
 
 
 def _exceeded(watch: Watch, tree: dict[int, census.Entry]) -> Limit | None:

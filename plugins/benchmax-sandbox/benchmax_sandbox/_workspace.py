@@ -19,6 +19,7 @@ from benchmax_sandbox._errors import SandboxError, WorkspaceError
 from benchmax_sandbox._files import Folder
 from benchmax_sandbox._inside import folders, wire
 from benchmax_sandbox._link import Link
+from benchmax_sandbox._meter import Meter
 from benchmax_sandbox._process import Process
 from benchmax_sandbox._result import Result
 from benchmax_sandbox._slots import Slots
@@ -71,9 +72,15 @@ class Workspace:
         stdin: str | bytes = b"",
         env: Mapping[str, str] | None = None,
         max_output_bytes: int | None = None,
+        cpu_seconds: float | None = None,
     ) -> Result:
-        """Run `code` as `__main__` in a fork of the warm interpreter. Its processes have ended on return."""
-        return await self._run({"code": str(code)}, timeout_seconds, stdin, env, max_output_bytes)
+        """Run `code` as `__main__` in a fork of the warm interpreter. Its processes have ended on return.
+
+        With `cpu_seconds` it also times out after computing, or sleeping, for that long, however busy the machine.
+        """
+        return await self._run(
+            {"code": str(code)}, timeout_seconds, stdin, env, max_output_bytes, cpu_seconds
+        )
 
     async def run_shell(
         self,
@@ -177,7 +184,13 @@ class Workspace:
         return call
 
     async def _start(
-        self, call: Call, task: wire.Message, env: Mapping[str, str] | None, streams: Sequence[int], disk: int
+        self,
+        call: Call,
+        task: wire.Message,
+        env: Mapping[str, str] | None,
+        streams: Sequence[int],
+        disk: int,
+        cpu_seconds: float | None = None,
     ) -> None:
         terms = self._terms
         variables = {"HOME": self.directory, "TMPDIR": self._place["temporary"]}
@@ -185,13 +198,18 @@ class Workspace:
         request = {"directory": self.directory, "env": variables, **task}
         await call.start(terms.link, request | attrs.asdict(terms.limits), streams, self._descriptors[-1])
         home = self._place.get("home")
-        watch = Watch(pid=call.pid, limits=terms.limits, stop=call.stop, folder=home, disk_allowance=disk)
+        meter = None if cpu_seconds is None else Meter(cpu_seconds, lambda: call.stop("time"))
+        watch = Watch(
+            pid=call.pid, limits=terms.limits, stop=call.stop, folder=home, disk_allowance=disk, meter=meter
+        )
         self._calls[call] = watch
         terms.watchdog.add(watch)
 
     async def _release(self, call: Call) -> None:
         if watch := self._calls[call]:
             self._terms.watchdog.discard(watch)
+            if watch.meter:
+                watch.meter.close()
         try:
             await call.close()
         finally:
@@ -204,6 +222,7 @@ class Workspace:
         stdin: str | bytes,
         env: Mapping[str, str] | None,
         max_output_bytes: int | None,
+        cpu_seconds: float | None = None,
     ) -> Result:
         terms = self._terms
         if timeout_seconds is not None and math.isnan(timeout_seconds):
@@ -217,7 +236,7 @@ class Workspace:
             call = self._admit()
             try:
                 return await call.run(
-                    lambda streams: self._start(call, task, env, streams, disk),
+                    lambda streams: self._start(call, task, env, streams, disk, cpu_seconds),
                     stdin=_encode(stdin),
                     timeout_seconds=terms.timeout_seconds if timeout_seconds is None else timeout_seconds,
                     max_output_bytes=max_output_bytes or terms.max_output_bytes,

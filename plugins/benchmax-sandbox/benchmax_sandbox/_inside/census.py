@@ -8,6 +8,7 @@ class Entry(NamedTuple):
     parent: int
     threads: int
     resident_pages: int
+    cpu_seconds: float  # With that of the children that it has collected.
 
 
 def pids() -> list[int]:
@@ -17,13 +18,26 @@ def pids() -> list[int]:
         return []
 
 
+def _stat(folder: str) -> list[bytes]:
+    with open(f"{folder}/stat", "rb", buffering=0) as file:
+        return file.read(2048).rpartition(b")")[2].split()
+
+
 def entry(pid: int) -> Entry | None:
     try:
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            fields = file.read(2048).rpartition(b")")[2].split()
-        return Entry(int(fields[1]), int(fields[17]), int(fields[21]))
+        fields = _stat(f"/proc/{pid}")
+        cpu_seconds = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+        return Entry(int(fields[1]), int(fields[17]), int(fields[21]), cpu_seconds)
     except (OSError, IndexError):
         return None
+
+
+def can_run(pid: int) -> bool:
+    """Whether any of a process's threads is on a processor or waits for one."""
+    try:
+        return any(_stat(f"/proc/{pid}/task/{task}")[0] == b"R" for task in os.listdir(f"/proc/{pid}/task"))
+    except (OSError, IndexError):
+        return True  # A thread has just ended, so it was running.
 
 
 def own_tasks() -> int:
