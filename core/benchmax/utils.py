@@ -1,5 +1,6 @@
 """Plumbing that plugins share with the core, so that there is one of each mechanism."""
 
+from ._builtin._fences import last_fenced_block
 from ._data._text import read_text
 from ._kernel._files import replacing
 from ._kernel._loops import LoopThread, await_on, on_home_loop, run_sync, wait_on
@@ -13,6 +14,7 @@ __all__ = [
     "await_on",
     "from_fields",
     "in_thread",
+    "last_fenced_block",
     "load_named",
     "on_home_loop",
     "read_text",
