@@ -181,6 +181,7 @@ def cached(identity: str, build: Callable[[Path], None]) -> Path:
     folder = benchmax.cache_dir("crm")
     path = folder / f"{hashlib.sha256(_code_digest() + identity.encode()).hexdigest()[:24]}.sqlite"
     if not path.exists():
+        benchmax.cache_dir("crm", writable=True)
         with filelock.FileLock(path.with_suffix(".lock")):
             if not path.exists():
                 with replacing(path, locked=True) as draft:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import benchmax
+from benchmax.cli import printable
 
 from ._files import existing, located_rows, read_text
 
@@ -97,5 +98,7 @@ def beir_rows(folder: Path, split: str | None, in_corpus: Callable[[str], bool])
     if absent:
         # Published sets have a few of these. Left in, they would put full marks out of reach.
         logger.warning(
-            "%d judgements in %s name documents that are not in the corpus; left out.", absent, qrels
+            "%d judgements in %s name documents that are not in the corpus; left out.",
+            absent,
+            printable(qrels),
         )

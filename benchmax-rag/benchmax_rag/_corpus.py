@@ -17,6 +17,7 @@ import attrs
 from semantic_text_splitter import MarkdownSplitter, TextSplitter
 
 import benchmax
+from benchmax.cli import printable
 
 from ._cells import unpacked
 from ._files import file_digest, located_rows, read_text
@@ -161,7 +162,11 @@ class Documents:
         files, others = self._files()
         if others:
             kinds = ", ".join(f"{count} {kind}" for kind, count in others.most_common(5))
-            logger.warning("Only Markdown, text and HTML in %s is searched. Left out: %s.", self.path, kinds)
+            logger.warning(
+                "Only Markdown, text and HTML in %s is searched. Left out: %s.",
+                printable(self.path),
+                printable(kinds),
+            )
         return _digest(
             ["documents", self.chunk_chars, *((name, file_digest(p)) for name, p in files.items())]
         )

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import benchmax
+from benchmax.utils import outage_of
 
 from ._corpus import SOURCE_KEYS, pick
 from ._search import Hit, QueryRefused, SearchError
@@ -55,8 +56,12 @@ def failure(service: str, status: int, detail: object, key_variable: str | None)
     text = str(detail)
     if key_variable and (key := os.environ.get(key_variable, "").strip()):
         text = text.replace(key, "[key]")
-    kind = QueryRefused if status in (400, 413, 422) else SearchError
-    return kind(f"{service} answered {status}: {' '.join(text.split())[:300]}")
+    message = f"{service} answered {status}: {' '.join(text.split())[:300]}"
+    if status in (400, 413, 422):
+        return QueryRefused(message)
+    error = SearchError(message)
+    error.outage = outage_of(status, "")  # The text may quote the model's query.
+    return error
 
 
 def record_hit(

@@ -23,6 +23,8 @@ QUERY_CHARS = 2_000
 class SearchError(Exception):
     """The backend failed. The rollout is left unscored."""
 
+    outage: str | None = None
+
 
 class QueryRefused(SearchError):
     """The backend refused this request as malformed. The model's fault, if plain searches still work."""

@@ -17,7 +17,9 @@ import benchmax
 def cached_path(kind: str, *identity: object) -> Path:
     """Where the thing with this identity lives. Work is renamed to it, so it is whole or absent."""
     key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
-    return Path(benchmax.cache_dir("rag")) / f"{kind}-{key}"
+    path = Path(benchmax.cache_dir("rag")) / f"{kind}-{key}"
+    benchmax.cache_dir("rag", writable=not path.exists())
+    return path
 
 
 def lock_for(path: Path) -> BaseFileLock:

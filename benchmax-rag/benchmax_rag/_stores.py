@@ -6,13 +6,14 @@ indexing, so a ``filename`` filter is applied here, to the best hundred results.
 
 from __future__ import annotations
 
+import asyncio
 from pathlib import Path
 from typing import Any
 
 import attrs
 
 import benchmax
-from benchmax.utils import in_thread
+from benchmax.utils import clock_stopped, in_thread
 
 from ._extras import require
 from ._remote import Remote, failure, record_hit, secret
@@ -199,6 +200,7 @@ class TurbopufferSearch(Remote):
         vector_field: The attribute that holds its vector.
         source_field: The attribute to cite. By default a usual name for a file, or else the id.
         timeout_seconds: For each attempt.
+        max_concurrency: Queries at once. The service allows 16 for a namespace, from all of its clients together.
     """
 
     namespace: str
@@ -210,8 +212,11 @@ class TurbopufferSearch(Remote):
     vector_field: str = "vector"
     source_field: str | None = None
     timeout_seconds: float = 30.0
+    max_concurrency: int = 16
 
     def __attrs_post_init__(self) -> None:
+        if not self.max_concurrency >= 1:
+            raise benchmax.UsageError(f"max_concurrency is at least 1, not {self.max_concurrency}.")
         if (self.region is None) == (self.url is None):
             raise benchmax.UsageError("Turbopuffer needs either a region or a url.")
 
@@ -220,13 +225,17 @@ class TurbopufferSearch(Remote):
         return ("lexical",) if self.embedder is None else ("hybrid", "lexical", "vector")
 
     async def _connect(self) -> Any:
-        return require("turbopuffer", "turbopuffer").AsyncTurbopuffer(
+        client = require("turbopuffer", "turbopuffer").AsyncTurbopuffer(
             api_key=secret(self.api_key_env),
             region=self.region,
             base_url=self.url,
             timeout=self.timeout_seconds,
             telemetry=False,
         )
+        return client, asyncio.Semaphore(self.max_concurrency)
+
+    async def _disconnect(self, connection: Any) -> None:
+        await connection[0].close()
 
     async def search(
         self,
@@ -252,14 +261,18 @@ class TurbopufferSearch(Remote):
         self, rank_by: tuple[str, str, Any], sign: int, depth: int, metadata: Filters | None
     ) -> list[Hit]:
         """``$dist`` is a score under BM25 and a distance under ANN; ``sign`` makes higher better in both."""
-        client = await self._connection()
+        client, places = await self._connection()
         asked: dict[str, Any] = {"rank_by": rank_by, "top_k": depth, "include_attributes": True}
         if metadata:
             asked["filters"] = ("And", [(key, "In", list(values)) for key, values in metadata.items()])
+        with clock_stopped():
+            await places.acquire()
         try:
             reply = await client.namespace(self.namespace).query(**asked)
         except require("turbopuffer", "turbopuffer").APIStatusError as error:
             raise failure("Turbopuffer", error.status_code, error.message, self.api_key_env) from None
+        finally:
+            places.release()
         hits = []
         for row in reply.rows or []:
             fields = {name: value for name, value in row.model_extra.items() if name != self.vector_field}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 import benchmax
+from benchmax.utils import TimeLimit
 
 from ._search import Filters, Hit, QueryRefused, Scalar, SearchClient, SearchError, well_formed
 
@@ -55,7 +55,7 @@ def search_tool(client: SearchClient, *, max_searches: int, max_results: int) ->
         # A slow backend is our failure, so it must not run down the model's clock.
         with rollout.waiting():
             try:
-                async with asyncio.timeout(_BACKEND_SECONDS):
+                async with TimeLimit(_BACKEND_SECONDS):
                     hits = await _search(client, query, asked)
             except TimeoutError as error:
                 raise SearchError("The search backend did not answer in time.") from error

@@ -2,22 +2,28 @@
 
 from ._builtin._fences import last_fenced_block
 from ._data._text import read_text
+from ._kernel._clock import TimeLimit, clock_stopped
 from ._kernel._files import replacing
 from ._kernel._loops import LoopThread, await_on, on_home_loop, run_sync, wait_on
 from ._kernel._records import from_fields
 from ._kernel._threads import in_thread
 from ._loading._plugins import load_named
-from ._models._completions import retry_after
+from ._models._completions import read_usage
+from ._models._refusals import outage_of, retry_after
 
 __all__ = [
     "LoopThread",
+    "TimeLimit",
     "await_on",
+    "clock_stopped",
     "from_fields",
     "in_thread",
     "last_fenced_block",
     "load_named",
     "on_home_loop",
+    "outage_of",
     "read_text",
+    "read_usage",
     "replacing",
     "retry_after",
     "run_sync",

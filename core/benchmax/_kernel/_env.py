@@ -314,7 +314,7 @@ class Env:
             raise UsageError(f"A group has at least one rollout, not {size}.")
         if size == 1:
             return await self.score_group([await play(self, example, policy)])
-        tasks = [asyncio.ensure_future(play(self, example, policy)) for _ in range(size)]
+        tasks = [asyncio.ensure_future(play(self, example, policy, index=n)) for n in range(size)]
         try:
             outcomes = await asyncio.gather(*tasks)
         except BaseException:

@@ -25,7 +25,14 @@ if TYPE_CHECKING:
 
 
 class BenchmaxError(Exception):
-    """The base of every error that benchmax raises on purpose."""
+    """The base of every error that benchmax raises on purpose.
+
+    Set `outage` on any exception that says a server is out of service: "certain" if no request can succeed until
+    somebody acts, and "possible" if this request alone may be the trouble. A run stops for the first, and for a
+    streak of the second. A resume plays both again.
+    """
+
+    outage: str | None = None
 
 
 class ToolError(BenchmaxError):

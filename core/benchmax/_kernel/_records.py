@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import enum
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import attrs
 
 from ._answer import THINKING_MARKS, Message, find_answer, text_of
+from ._endings import StopReason as StopReason
+from ._endings import read_ending
 from ._secrets import scrub
 from ._tokens import Sample, Segment
 
@@ -23,15 +24,6 @@ Row = Mapping[str, Any]
 def from_fields(record: type[T], data: Row) -> T:
     """Build a record from its JSON form, passing over any field that a later version has added."""
     return record(**{name: data[name] for name in attrs.fields_dict(record) if name in data})  # type: ignore[arg-type]
-
-
-class StopReason(enum.StrEnum):
-    FINISHED = "finished"
-    MAX_TURNS_EXCEEDED = "max_turns_exceeded"
-    TOOL_BUDGET_EXCEEDED = "tool_budget_exceeded"
-    OUTPUT_EXCEEDED = "output_exceeded"
-    CONTEXT_EXCEEDED = "context_exceeded"
-    TIMEOUT = "timeout"
 
 
 @attrs.frozen(kw_only=True)
@@ -79,8 +71,8 @@ class ToolResult:
 class Outcome:
     """A finished rollout. When `error` is set it is unscored: `rewards`, `reward` and `advantage` are None.
 
-    `error` has `stage`, `type` and `message`. `timing` splits `seconds` into `setup`, `model`, `tools` and
-    `reward`. The first `prompt_length` messages are the prompt. `score_group` fills in the group's fields.
+    `error` has `stage`, `type`, `message` and perhaps `outage`. `timing` splits `seconds` into `setup`, `model`,
+    `tools` and `reward`. The first `prompt_length` messages are the prompt. `score_group` fills in the group's fields.
     A stored outcome has the training `step` that played it and the `part` of a mixture, where there are such.
     `example`, and on a rescore `previous_info`, are there for group rewards and are not part of the JSON form.
     """
@@ -98,7 +90,7 @@ class Outcome:
     advantage: float | None = None
     stop_reason: StopReason | None = None
     error: dict[str, str] | None = None
-    usage: dict[str, int] = attrs.Factory(dict)
+    usage: dict[str, Any] = attrs.Factory(dict)
     seconds: float = 0.0
     timing: dict[str, float] = attrs.Factory(dict)
     logs: list[str] = attrs.Factory(list)
@@ -163,7 +155,9 @@ def failure(stage: str, error: BaseException) -> dict[str, str]:
     """Describe an exception as `Outcome.error`."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
-    return {"stage": stage, "type": type(error).__name__, "message": scrub(str(error))[:2000]}
+    described = {"stage": stage, "type": type(error).__name__, "message": scrub(str(error))[:2000]}
+    outage = getattr(error, "outage", None)
+    return described | {"outage": outage} if outage in ("certain", "possible") else described
 
 
 @attrs.frozen(kw_only=True)
@@ -177,12 +171,23 @@ class Request:
 
 @attrs.frozen(kw_only=True)
 class Reply:
-    """What a policy answers: one assistant message. `usage` has `prompt_tokens` and `completion_tokens`."""
+    """What a policy answers: one assistant message.
+
+    `usage` has `prompt_tokens` and `completion_tokens`, and may have `cached_tokens`, `reasoning_tokens` and
+    `cost`, in dollars.
+    """
 
     message: Message
     finish_reason: str | None = "stop"
-    usage: dict[str, int] = attrs.Factory(dict)
+    usage: dict[str, Any] = attrs.Factory(dict)
     tokens: Sample | None = None
+
+    def cut_short_by(self) -> StopReason | None:
+        """Return the limit or filter that ended this reply, or None. An unknown ending raises EndpointError."""
+        return read_ending(self.finish_reason)
+
+
+REPLY_USAGE = ("prompt_tokens", "completion_tokens", "cached_tokens", "reasoning_tokens", "cost")
 
 
 class Policy(Protocol):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from ._answer import Message
+from ._endings import ENDINGS
 from ._env import Env
 from ._errors import ContextExceeded
 from ._play import play
 from ._players import Player, ReferencePlayer
-from ._records import Outcome, Reply, Request, StopReason
+from ._records import REPLY_USAGE, Outcome, Reply, Request, StopReason
 from ._rollout import STATEFUL_RESPOND, Rollout
 
 
@@ -33,6 +34,11 @@ class _Replayer(Player):
             rollout.fail("replay", error)
 
 
+def _was_cut_short(stored: Outcome, message: Message) -> bool:
+    """Nothing ran after such a reply, so it is the last message."""
+    return message is stored.messages[-1] and ENDINGS.get(stored.stop_reason or "") is not None
+
+
 async def _turn_by_turn(rollout: Rollout, stored: Outcome) -> None:
     if stored.prompt_length:
         rollout.messages = [dict(message) for message in stored.messages[: stored.prompt_length]]
@@ -45,12 +51,12 @@ async def _turn_by_turn(rollout: Rollout, stored: Outcome) -> None:
             rollout.messages.append(dict(message))
             continue
         calls = rollout._record(Reply(message=message))
-        if message is not turns[-1] or stored.stop_reason != StopReason.OUTPUT_EXCEEDED:
+        if not _was_cut_short(stored, message):
             await rollout._run_calls(calls)
             if not calls and not rollout.done and stored.info.get(STATEFUL_RESPOND):
                 await rollout._ask()
-    for name in ("prompt_tokens", "completion_tokens", "turns", "text_tool_calls"):
-        rollout.usage[name] = stored.usage.get(name, rollout.usage[name])
+    kept = (*REPLY_USAGE, "turns", "text_tool_calls")
+    rollout.usage.update({name: stored.usage[name] for name in kept if name in stored.usage})
     rollout.tokens = list(stored.tokens or ())
     rollout.stop(stored.stop_reason or StopReason.FINISHED)
 
@@ -63,7 +69,10 @@ async def _through_drive(rollout: Rollout, stored: Outcome) -> None:
             rollout.stop(stored.stop_reason or StopReason.FINISHED)
             raise ContextExceeded("The stored episode ends here.")
         message = turns.pop(0)
-        cut_off = not turns and stored.stop_reason == StopReason.OUTPUT_EXCEEDED
-        return Reply(message=message, finish_reason="length" if cut_off else "stop")
+        ending = stored.stop_reason if _was_cut_short(stored, message) else "stop"
+        # An author's own loop knows a cut reply by OpenAI's word for it.
+        return Reply(
+            message=message, finish_reason="length" if ending == StopReason.OUTPUT_EXCEEDED else ending
+        )
 
     await rollout.env.drive(rollout, policy)

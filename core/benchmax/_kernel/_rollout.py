@@ -9,16 +9,17 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ._answer import THINKING_MARKS, Message, find_answer, last_reply, text_of
-from ._errors import FatalError, ToolError, UsageError, suggest
+from ._clock import TimeLimit, clock_stopped
+from ._errors import EndpointError, FatalError, ToolError, UsageError, suggest
 from ._limits import MAX_CALLS_PER_TURN
 from ._loops import on_home_loop, wait_on
 from ._players import Player
-from ._records import Example, Outcome, Policy, Reply, StopReason, ToolResult, failure
+from ._records import REPLY_USAGE, Example, Outcome, Policy, Reply, StopReason, ToolResult, failure
 from ._resources import Resources
 from ._rewards import merge_rewards, total
-from ._supervision import clock_stopped, current_rollout, refuse_reentry, supervise
+from ._supervision import current_rollout, refuse_reentry, supervise
 from ._tokens import Segment, extend
-from ._tool_calls import make_call, native_calls, parse_arguments, text_calls
+from ._tool_calls import make_call, native_calls, parse_arguments, text_calls, with_own_fields
 from ._tool_results import shape_result
 from ._tracking import add_line, current_logs, logger, open_rollouts
 from ._transcript import as_messages, split_prompt
@@ -57,7 +58,7 @@ class Rollout:
             self.info[THINKING_MARKS] = [list(pair) for pair in self.env.thinking_marks]
         self.previous_info: dict[str, Any] = {}
         self.logs: list[str] = []
-        self.usage: dict[str, int] = dict.fromkeys(_USAGE, 0)
+        self.usage: dict[str, Any] = dict.fromkeys(_USAGE, 0)
         self.timing = {"setup": 0.0, "model": 0.0, "tools": 0.0, "reward": 0.0}
         self.tokens: list[Segment] = []
         self.stop_reason: StopReason | None = None
@@ -69,7 +70,7 @@ class Rollout:
         self._seconds_left = self.env.timeout_seconds
         self._call_ids: set[str] = set()
         self._lock = asyncio.Lock()
-        self._closed = self._driven = False
+        self._closed = self._driven = self._responding = False
         self._outcome: Outcome | None = None
 
     def __repr__(self) -> str:
@@ -97,8 +98,10 @@ class Rollout:
 
     @property
     def reply(self) -> str:
-        """The last thing that the model said, without its thinking."""
-        return last_reply(self.completion, self.env.thinking_marks)
+        """The last thing that the model said, without its thinking. In `respond`, this turn's text, even if empty."""
+        return last_reply(
+            self.messages[-1:] if self._responding else self.completion, self.env.thinking_marks
+        )
 
     @property
     def done(self) -> bool:
@@ -133,8 +136,8 @@ class Rollout:
         self.error = self.error or failure(stage, error)
 
     def waiting(self) -> contextlib.AbstractContextManager[None]:
-        """Stop the clock of `timeout_seconds` while an async tool or reward queues for something shared."""
-        return clock_stopped(self._loop)
+        """Stop the clock of `timeout_seconds` while a tool or reward queues for something shared."""
+        return clock_stopped()
 
     @on_home_loop
     async def drive(self, policy: Policy | Player) -> None:
@@ -163,7 +166,7 @@ class Rollout:
             return await self._run_call(call, parsed)
 
     async def _own_call(self, name: str, arguments: Any) -> ToolResult:
-        tool, parsed = self._runtime.tools[name], parse_arguments(arguments)
+        tool, parsed = self._runtime.tools[self._runtime.aliases.get(name, name)], parse_arguments(arguments)
         self._state_used = True
         try:
             value, is_error = await tool.call(self, tool.check(parsed)), False
@@ -191,12 +194,13 @@ class Rollout:
                 raise UsageError(f"Rollout {self.id} is over; call finish().")
             calls = self._record(reply)
             start = len(self.messages)
-            if reply.finish_reason == "length":
-                self.stop(StopReason.OUTPUT_EXCEEDED)
-            elif not calls:
-                await self._respond()
-            else:
-                await self._run_calls(calls)
+            try:
+                if reason := reply.cut_short_by():
+                    self.stop(reason)
+            except EndpointError as error:
+                self.fail("policy", error)
+            if not self.done:
+                await (self._run_calls(calls) if calls else self._respond())
             if self.usage["turns"] >= self.env.max_turns and not self.done:
                 self.stop(StopReason.MAX_TURNS_EXCEEDED)
             self._used = time.monotonic()
@@ -205,8 +209,9 @@ class Rollout:
     def count(self, reply: Reply) -> None:
         """Add a turn's usage and tokens, as `step` does, for an agent that keeps `messages` itself."""
         self.usage["turns"] += 1
-        self.usage["prompt_tokens"] += reply.usage.get("prompt_tokens", 0)
-        self.usage["completion_tokens"] += reply.usage.get("completion_tokens", 0)
+        for name, amount in reply.usage.items():
+            if name in REPLY_USAGE and amount is not None:
+                self.usage[name] = self.usage.get(name, 0) + amount
         if reply.tokens is not None:
             extend(self.tokens, reply.tokens)
 
@@ -223,7 +228,7 @@ class Rollout:
             make_call(self._new_call_id(id_), name, raw) for id_, name, raw in found[: MAX_CALLS_PER_TURN + 1]
         ]
         if calls:
-            message["tool_calls"] = [call for call, _ in calls]
+            message["tool_calls"] = with_own_fields([call for call, _ in calls], message.get("tool_calls"))
         else:
             message.pop("tool_calls", None)
             message["content"] = message["content"] or ""
@@ -265,6 +270,7 @@ class Rollout:
 
     async def _run_tool(self, name: str, arguments: dict[str, Any] | ToolError) -> Any:
         budget, tools = self.env.max_tool_calls, self._runtime.tools
+        name = self._runtime.aliases.get(name, name)
         if self.done:
             raise ToolError("The episode is over.")
         if budget is not None and self.usage["tool_calls"] > budget:
@@ -278,7 +284,7 @@ class Rollout:
             checked = tools[name].check(arguments)
         except ToolError as error:
             raise ToolError(" ".join(str(error)[:500].split())) from None
-        deadline = asyncio.timeout(self._seconds_left)
+        deadline = TimeLimit(self._seconds_left)
         try:
             return await supervise(self, deadline, tools[name].call(self, checked))
         except Exception:
@@ -289,11 +295,10 @@ class Rollout:
                 f"The {self.env.timeout_seconds:g} seconds allowed for tools are spent."
             ) from None
         finally:
-            if (due := deadline.when()) is not None:
-                self._seconds_left = due - self._loop.time()
+            self._seconds_left -= deadline.seconds_spent
 
     async def _run_hook(self, hook: Any) -> Any:
-        deadline = asyncio.timeout(self.env.reward_timeout_seconds)
+        deadline = TimeLimit(self.env.reward_timeout_seconds)
         try:
             return await supervise(self, deadline, hook.run({"env": self.env, "rollout": self}))
         except TimeoutError as error:
@@ -304,8 +309,11 @@ class Rollout:
     async def _ask(self) -> list[Message]:
         """Return the first `respond` hook's reply, and note when a replay must ask again to rebuild its state."""
         for hook in self._runtime.hooks["respond"]:
-            self._state_used, info = False, dict(self.info)
-            reply = await self._run_hook(hook)
+            self._state_used, self._responding, info = False, True, dict(self.info)
+            try:
+                reply = await self._run_hook(hook)
+            finally:
+                self._responding = False
             if self._state_used or info != self.info:
                 self.info[STATEFUL_RESPOND] = True
             if reply:

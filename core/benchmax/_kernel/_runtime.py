@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ._clock import TimeLimit
 from ._errors import FatalError
 from ._hooks import Implementation
 from ._limits import raise_open_file_limit
@@ -31,6 +32,7 @@ class Runtime:
         self.loop = asyncio.get_running_loop()
         self.resources = Resources(hooks["lifespan"], logger.warning)
         self.tools: dict[str, BoundTool] = {}
+        self.aliases: dict[str, str] = {}
         self.definitions: list[dict[str, Any]] = []
         self.trackers: list[Tracker] = []
         self.rollouts: dict[str, Rollout] = {}
@@ -45,6 +47,9 @@ class Runtime:
         arguments = {"env": self.env}
         await self.resources.enter(arguments)
         self.tools = bind_tools([(hook.label, await hook.run(arguments)) for hook in self.hooks["tools"]])
+        self.aliases = {
+            a: name for name, tool in self.tools.items() for a in tool.aliases if a not in self.tools
+        }
         self.definitions = [tool.definition for tool in self.tools.values()]
         self.trackers += [Tracker(self.env, hook) for hook in self.hooks["track"]]
         self._sweeper = asyncio.create_task(self._expire())
@@ -123,7 +128,7 @@ class Runtime:
 
         token = current_logs.set({o.rollout_id: functools.partial(log, o) for o in outcomes})
         try:
-            async with asyncio.timeout(self.env.reward_timeout_seconds):
+            async with TimeLimit(self.env.reward_timeout_seconds):
                 yield
         finally:
             current_logs.reset(token)

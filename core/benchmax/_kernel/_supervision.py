@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import contextvars
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from ._clock import TimeLimit, current_limit
 from ._errors import DefinitionError, FatalError, ToolError
 from ._threads import current_lane
 from ._tracking import current_logs
@@ -15,18 +15,17 @@ from ._tracking import current_logs
 if TYPE_CHECKING:
     from ._rollout import Rollout
 
-_deadline: contextvars.ContextVar[asyncio.Timeout] = contextvars.ContextVar("deadline")
 # The rollout whose hook or tool is running.
 current_rollout: contextvars.ContextVar[Rollout] = contextvars.ContextVar("rollout")
 
 
-async def supervise(rollout: Rollout, deadline: asyncio.Timeout, work: Any) -> Any:
+async def supervise(rollout: Rollout, limit: TimeLimit, work: Any) -> Any:
     """Await an author's code as this rollout's, so that `log_env` and `waiting` find it."""
-    logs, clock = current_logs.set({rollout.id: rollout.log}), _deadline.set(deadline)
+    logs = current_logs.set({rollout.id: rollout.log})
     owner, lane = current_rollout.set(rollout), rollout._resources.lane
     thread = current_lane.set(lane) if lane.used else None
     try:
-        async with deadline:
+        async with limit:
             return await work
     except asyncio.CancelledError as error:
         task = asyncio.current_task()
@@ -47,13 +46,12 @@ async def supervise(rollout: Rollout, deadline: asyncio.Timeout, work: Any) -> A
         if thread:
             current_lane.reset(thread)
         current_rollout.reset(owner)
-        _deadline.reset(clock)
         current_logs.reset(logs)
 
 
 def refuse_reentry(rollout: Rollout, method: str) -> None:
     """The turn that runs a hook or tool holds the rollout, so this call would wait for itself."""
-    if current_rollout.get(None) is rollout and _deadline.get(None) is not None and rollout._lock.locked():
+    if current_rollout.get(None) is rollout and current_limit.get(None) and rollout._lock.locked():
         raise DefinitionError(f"A rollout's own tool or hook cannot call {method}. To end it, call stop().")
 
 
@@ -63,20 +61,3 @@ def _leaves(error: Exception) -> Iterator[Exception]:
             yield from _leaves(inner)
     else:
         yield error
-
-
-@contextlib.contextmanager
-def clock_stopped(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
-    deadline = _deadline.get(None)
-    due = deadline.when() if deadline and asyncio._get_running_loop() is loop else None
-    if deadline is None or due is None:
-        yield
-        return
-    left = due - loop.time()
-    with contextlib.suppress(RuntimeError):  # The call has already ended or timed out.
-        deadline.reschedule(None)
-    try:
-        yield
-    finally:
-        with contextlib.suppress(RuntimeError):
-            deadline.reschedule(loop.time() + left)

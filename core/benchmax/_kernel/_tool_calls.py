@@ -65,6 +65,16 @@ def make_call(call_id: str, name: Any, raw: Any) -> tuple[dict[str, Any], dict[s
     return {"id": call_id, "type": "function", "function": {"name": safe_name, "arguments": text}}, parsed
 
 
+def with_own_fields(calls: list[dict[str, Any]], received: Any) -> list[dict[str, Any]]:
+    """Give calls back the other fields that they came with, such as a signature that the server checks later."""
+    for number, (call, own) in enumerate(
+        zip(calls, received if isinstance(received, list) else (), strict=False)
+    ):
+        if isinstance(own, dict) and isinstance(own.get("function"), dict):
+            calls[number] = own | call | {"function": own["function"] | call["function"]}
+    return calls
+
+
 def _is_object(text: str) -> bool:
     try:
         return (
@@ -143,7 +153,8 @@ def render_text_tools(messages: Sequence[Message], tools: Sequence[dict[str, Any
                 arguments = arguments if isinstance(arguments, str) else dumps(arguments).decode()
                 call = f'{{"name": {dumps(name).decode()}, "arguments": {arguments}}}'
                 blocks.append(f"<tool_call>\n{call}\n</tool_call>")
-            rendered.append({"role": "assistant", "content": "\n".join(blocks).strip()})
+            rest = {key: value for key, value in message.items() if key != "tool_calls"}
+            rendered.append(rest | {"role": "assistant", "content": "\n".join(blocks).strip()})
         else:
             rendered.append(message)
         previous = message["role"]

@@ -7,7 +7,7 @@ import inspect
 import re
 import types
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -29,13 +29,15 @@ class Tool:
 
     The model's arguments arrive as keywords. A parameter annotated `Rollout` is filled in and hidden; make it
     positional-only if the schema may use its name. With `input_schema`, a key that it does not list is refused
-    unless it sets `additionalProperties` or lists no properties.
+    unless it sets `additionalProperties` or lists no properties. A call may also use one of `aliases`, which
+    the model is not shown.
     """
 
     function: Callable[..., Any]
     name: str | None = None
     description: str | None = None
     input_schema: dict[str, Any] | None = None
+    aliases: Sequence[str] = ()
 
 
 class BoundTool:
@@ -47,6 +49,7 @@ class BoundTool:
         tool = source if isinstance(source, Tool) else Tool(function=source)
         inner = getattr(tool.function, "func", tool.function)
         self.name: str = tool.name or getattr(inner, "__name__", "")
+        self.aliases = tool.aliases
         if not _NAME.fullmatch(self.name):
             raise DefinitionError(
                 f"{self.name!r} is not a tool name. Use benchmax.Tool(name=..., function=...)."

@@ -2,79 +2,89 @@
 
 from __future__ import annotations
 
-import email.utils
-import re
-import time
+import math
 from typing import Any
 
-from .._kernel._errors import UsageError
+from .._kernel._endings import ENDINGS, StopReason, read_ending
+from .._kernel._errors import EndpointError, UsageError
 from .._kernel._json import loads
 from .._kernel._records import Reply
 from .._kernel._tokens import Sample
 
-_OVERFLOW = re.compile(
-    r"maximum context length|maximum model length|context_length_exceeded|exceed_context_size_error"
-    r"|longer than the model's context length|exceeds the (?:available context size|context window)"
-    r"|prompt is too long",
-    re.IGNORECASE,
-)
-_CONTEXT_SIZE = re.compile(r"(?:context|model) length (?:is |of |\()(\d{1,9})")
-_KEPT = ("content", "tool_calls", "reasoning_content", "reasoning")
-
-
-def is_overflow(body: bytes) -> bool:
-    return bool(_OVERFLOW.search(body[:20_000].decode(errors="replace")))
-
-
-def context_size(message: str) -> int | None:
-    """Return the size of the context, if an overflow's message gives it."""
-    found = _CONTEXT_SIZE.search(message)
-    return int(found[1]) if found else None
-
-
-def error_text(body: bytes) -> str:
-    """Return the message in an error body, or else the start of the body."""
-    text: Any = body[:20_000].decode(errors="replace")
-    try:
-        error = loads(text)
-        error = error.get("error", error)
-        text = error.get("message") or error.get("detail") or text if isinstance(error, dict) else error
-    except (ValueError, AttributeError):
-        pass
-    return " ".join(str(text).split())
-
-
-def retry_after(header: str | None) -> float | None:
-    """Return the seconds that a `Retry-After` header asks for."""
-    if not header:
-        return None
-    try:
-        return max(0.0, float(header))
-    except ValueError:
-        date = email.utils.parsedate_tz(header)
-        return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
+_NOTHING: tuple[Any, ...] = (None, [], {})
 
 
 def parse_reply(body: bytes, *, capture_tokens: bool) -> Reply:
     """Read a chat completion, or raise ValueError."""
     try:
         data = loads(body)
-        choice, usage = data["choices"][0], data.get("usage") or {}
-        received, finish = choice["message"], choice.get("finish_reason")
-        message = {"role": "assistant", "content": None} | {
-            key: received[key] for key in _KEPT if received.get(key)
-        }
-        if not isinstance(message["content"], str | list | None):
-            raise TypeError("the content is not text")
-        if finish in ("abort", "error"):
-            raise ValueError(f"the server ended the generation with {finish!r}")
-        if message["content"] is None and isinstance(received.get("refusal"), str):
-            message["content"] = received["refusal"]
-        counts = {key: int(usage.get(key) or 0) for key in ("prompt_tokens", "completion_tokens")}
+        choice = data["choices"][0]
+        finish = _finish_reason(choice)
+        cut_short = read_ending(finish)
+        if not cut_short and (choice.get("error") or data.get("error")):
+            raise ValueError("it holds an error")
+        # A filter may take the whole message away.
+        message = _message(choice.get("message") or {} if cut_short else choice["message"])
+        usage = read_usage(data.get("usage"))
         tokens = _sample(data, choice) if capture_tokens else None
-    except (KeyError, IndexError, TypeError, AttributeError, OverflowError) as error:
+    except EndpointError as error:
+        raise ValueError(str(error)) from error
+    except (KeyError, IndexError, TypeError, AttributeError) as error:
         raise ValueError(f"it is not a chat completion ({error!r})") from error
-    return Reply(message=message, finish_reason=finish, usage=counts, tokens=tokens)
+    finish = "length" if cut_short is StopReason.OUTPUT_EXCEEDED else finish
+    return Reply(message=message, finish_reason=finish, usage=usage, tokens=tokens)
+
+
+def _finish_reason(choice: dict[str, Any]) -> Any:
+    """A router rounds its provider's ending off to one of OpenAI's, which can hide a filter or a failure."""
+    native = choice.get("native_finish_reason")
+    if isinstance(native, str) and (ENDINGS.get(native.lower()) or "error" in native.lower()):
+        return native
+    return choice.get("finish_reason")
+
+
+def _message(received: dict[str, Any]) -> dict[str, Any]:
+    """Keep every field, since a server may need its own back on the next turn."""
+    message = {"role": "assistant", "content": None} | _filled(received)
+    if not isinstance(message["content"], str | list | None):
+        raise TypeError("the content is not text")
+    if not message["content"]:
+        message["content"] = message["refusal"] if isinstance(message.get("refusal"), str) else None
+    if isinstance(calls := message.get("tool_calls"), list):
+        message["tool_calls"] = [_filled(call) if isinstance(call, dict) else call for call in calls]
+    return message
+
+
+def _filled(fields: dict[str, Any]) -> dict[str, Any]:
+    """Empty text stays: DeepSeek refuses a turn that has lost its empty `reasoning_content`."""
+    return {name: value for name, value in fields.items() if value not in _NOTHING}
+
+
+def read_usage(usage: Any) -> dict[str, Any]:
+    """Return the `usage` of a chat completion as `Reply.usage` has it. What is no amount is left out."""
+    if not isinstance(usage, dict):
+        return {"prompt_tokens": 0, "completion_tokens": 0}
+    counts: dict[str, Any] = {
+        name: int(_amount(usage.get(name)) or 0) for name in ("prompt_tokens", "completion_tokens")
+    }
+    for name, details, other_name in (
+        ("cached_tokens", "prompt_tokens_details", "prompt_cache_hit_tokens"),
+        ("reasoning_tokens", "completion_tokens_details", "reasoning_tokens"),
+    ):
+        inner = usage.get(details)
+        if count := (inner.get(name) if isinstance(inner, dict) else None) or usage.get(other_name):
+            counts[name] = int(_amount(count) or 0)
+    if (cost := usage.get("cost", usage.get("estimated_cost"))) is not None:
+        cost = _amount(cost.get("total_cost") if isinstance(cost, dict) else cost)
+        counts |= {} if cost is None else {"cost": cost}
+    return counts
+
+
+def _amount(value: Any) -> float | None:
+    try:
+        return float(value) if 0 <= float(value) < math.inf else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _sample(data: dict[str, Any], choice: dict[str, Any]) -> Sample:

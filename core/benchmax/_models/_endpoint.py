@@ -4,49 +4,77 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import hashlib
 import random
+import re
 import urllib.parse
 from collections.abc import AsyncGenerator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
+import attrs
+
 from .._kernel._errors import ContextExceeded, EndpointError, UsageError, suggest
 from .._kernel._json import dumps, loads
 from .._kernel._limits import MAX_REPLY_BYTES, raise_open_file_limit
+from .._kernel._play import sibling_index
 from .._kernel._records import Reply, Request
 from .._kernel._secrets import redact
+from .._kernel._tracking import logger
+from . import _refusals
 from ._auth import AuthContext, ModelAuth
-from ._completions import context_size, error_text, is_overflow, parse_reply, retry_after
+from ._completions import parse_reply
+from ._dialect import Dialect
 
 if TYPE_CHECKING:
     import aiohttp
 
 _HEADERS = {"Content-Type": "application/json", "User-Agent": "benchmax"}
-_RETRIED = (408, 409, 425, 429)
+_INVALID = (400, 413, 422)
 _MAX_WAIT_SECONDS = 120
 _REFUSALS_BEFORE_GIVING_UP = 32
+_NO_TOOLS = re.compile(
+    r"tool[ _]choice|--jinja|(?:not support|unsupported|unrecognized)\w*\W[^.]{0,40}\b(?:tools?|function call\w*)\b"
+    r"|\b(?:tools?|function call\w*)\b[^.]{0,30}\b(?:not supported|unsupported)",
+    re.IGNORECASE,
+)
 
 
 class _Retry(Exception):
-    def __init__(self, cause: str, seconds: float | None = None) -> None:
+    def __init__(self, cause: str, seconds: float | None = None, outage: str | None = "possible") -> None:
         super().__init__(cause)
-        self.seconds = seconds
+        self.seconds, self.outage = seconds, outage
+
+
+@attrs.frozen(kw_only=True)
+class _Refusal:
+    """An error that the server sent. `said` is its message, `body` all of it, and `cause` a line for the user."""
+
+    status: int
+    cause: str
+    said: str
+    body: str
+    retry_after: float | None
+    headers: Mapping[str, str] = attrs.field(repr=False)
 
 
 class Endpoint:
     """A model behind `BASE_URL/chat/completions`, through one pool of connections for each event loop.
 
     Until the server has answered once, a wrong address, key or model name raises UsageError and stops the run.
-    After that, failures are retried and then cost only their own rollout. `async with` closes the pool; so does
-    the end of `asyncio.run`.
+    After that, failures are retried and then raise EndpointError, whose `outage` tells a run whether to stop.
+    `async with` closes the pool; so does the end of `asyncio.run`.
 
     Args:
         auth: The credential. None is sent unless you give one.
         timeout_seconds: For each attempt.
-        retries: Further attempts after a lost connection, a time-out, an unreadable reply, a 429 or a 5xx.
+        retries: Further attempts after a lost connection, a time-out, an unusable reply, a 401, a 429 or a 5xx.
         backoff_seconds: The wait before the first retry. It doubles, with jitter; `Retry-After` overrides it.
         capture_tokens: Ask vLLM or SGLang for the sampled ids and their log-probabilities.
-        sampling: Other fields of the request, such as `temperature`, `max_tokens` and `top_p`.
+        sampling: Other fields of the request, such as `temperature`, `max_tokens` and `top_p`. From a `seed`,
+            each rollout of a group derives its own.
     """
+
+    _dialect = Dialect()
 
     def __init__(
         self,
@@ -123,19 +151,38 @@ class Endpoint:
         fields = {**self._fields, "messages": request.messages}
         if request.tools:
             fields["tools"] = request.tools
-        body, attempt = dumps(fields), 0
+        if "seed" in fields:
+            fields["seed"] = _sibling_seed(fields["seed"], sibling_index.get())
+        dialect, attempt = self._dialect, 0
         while True:
             try:
-                return await self._attempt(body, request.rollout_id)
+                answer = await self._attempt(dumps(dialect.write(fields)), request.rollout_id)
+                if isinstance(answer, _Refusal):
+                    answer = self._as_ending(answer, request) or answer
+                if isinstance(answer, Reply):
+                    self._adopt(dialect)
+                    return answer
+                changed = answer.status in (400, 422) and dialect.after_refusal(fields, answer.said)
+                if not changed:
+                    raise await self._explain(answer)
+                dialect = changed
             except _Retry as cause:
                 if attempt >= self.retries:
-                    raise EndpointError(f"{cause} (after {attempt + 1} attempts)") from cause.__cause__
+                    failed = _failed(f"{cause} (after {attempt + 1} attempts)", cause.outage)
+                    raise failed from cause.__cause__
                 backoff = min(self.backoff_seconds * 2**attempt, 30)
                 wait = backoff / 2 if cause.seconds is None else min(cause.seconds, _MAX_WAIT_SECONDS)
-            await asyncio.sleep(wait + random.uniform(0, backoff / 2))
-            attempt += 1
+                await asyncio.sleep(wait + random.uniform(0, backoff / 2))
+                attempt += 1
 
-    async def _attempt(self, body: bytes, rollout_id: str) -> Reply:
+    def _adopt(self, dialect: Dialect) -> None:
+        """Keep a change to the requests only once it has worked."""
+        if dialect is not self._dialect:
+            for name in sorted(dialect.refused_fields - self._dialect.refused_fields):
+                logger.warning("%s refuses the field %r in messages, so it is not sent.", self.base_url, name)
+            self._dialect |= dialect
+
+    async def _attempt(self, body: bytes, rollout_id: str) -> Reply | _Refusal:
         import aiohttp
 
         session, headers = await self._session(), None
@@ -154,55 +201,92 @@ class Endpoint:
                 raise UsageError(
                     f"Cannot reach {self.base_url}: {error.strerror}. Is the server up?"
                 ) from error
-            raise _Retry(f"Cannot reach {self.base_url}: {error.strerror}") from error
+            raise _Retry(f"Cannot reach {self.base_url}: {error.strerror}", outage="certain") from error
         except (aiohttp.ClientError, OSError) as error:
             # Not the repr: some of aiohttp's errors hold the request's headers.
             raise _Retry(f"The connection to {self.base_url} failed ({type(error).__name__})") from None
-        if response.status != 200:
-            raise await self._refusal(response, data, headers or {})
-        try:
-            reply = parse_reply(data, capture_tokens=self.capture_tokens)
-        except ValueError as error:
-            if response.content_type == "text/html" and not self._answered:
-                raise UsageError(f"{self._url} is a web page, not a model server.") from error
-            if is_overflow(data) and data.lstrip().startswith(b'{"error"'):
-                raise ContextExceeded(error_text(data)[:500]) from None
-            raise _Retry(f"{self.base_url} sent an unreadable reply: {error}") from error
-        self._answered = True
-        return reply
+        status = response.status
+        if status == 200:
+            try:
+                reply = parse_reply(data, capture_tokens=self.capture_tokens)
+            except ValueError as error:
+                if response.content_type == "text/html" and not self._answered:
+                    raise UsageError(f"{self._url} is a web page, not a model server.") from error
+                if not (inside := _refusals.error_in(data)):
+                    raise _Retry(f"{self.base_url} sent an unusable reply: {error}") from error
+                status, data = _refusals.status_in(inside), dumps({"error": inside})
+            else:
+                self._answered = True
+                return reply
+        said = _refusals.error_text(data)
+        for value in (headers or {}).values():
+            said = said.replace(value.removeprefix("Bearer "), "<redacted>")
+        wait = _refusals.retry_after(response.headers.get("Retry-After"))
+        cause, text = f"HTTP {response.status} from {self._url}: {said[:1000]}", _refusals.body_text(data)
+        return _Refusal(
+            status=status, cause=cause, said=said, body=text, retry_after=wait, headers=headers or {}
+        )
 
-    async def _refusal(
-        self, response: aiohttp.ClientResponse, data: bytes, headers: Mapping[str, str]
-    ) -> Exception:
-        status, text = response.status, error_text(data)
-        for value in headers.values():
-            text = text.replace(value.removeprefix("Bearer "), "<redacted>")
-        cause = f"HTTP {status} from {self._url}: {text[:500]}"
-        if status != 429 and is_overflow(data):
-            size = context_size(text)
-            asked = self.sampling.get("max_tokens") or self.sampling.get("max_completion_tokens")
-            if not self._answered and size and isinstance(asked, int) and asked >= size:
-                return UsageError(f"{cause}\nmax_tokens={asked} leaves no room for any prompt. Lower it.")
-            return ContextExceeded(cause)
-        if status in _RETRIED or (status >= 500 and (status != 501 or self._answered)):
-            return _Retry(cause, retry_after(response.headers.get("Retry-After")))
+    def _as_ending(self, refusal: _Refusal, request: Request) -> Reply | None:
+        """End the turn, by a reply or by ContextExceeded, if the error is the model's own doing."""
+        if refusal.status in (401, 402, 429):
+            return None
+        size = _refusals.context_size(refusal.said)
+        asked = self.sampling.get("max_tokens") or self.sampling.get("max_completion_tokens")
+        if size and isinstance(asked, int) and asked >= size:
+            raise UsageError(
+                f"{refusal.cause}\nmax_tokens={asked} leaves no room for any prompt. "
+                f"Lower it (--max-tokens) to well under {size}."
+            )
+        if _refusals.is_overflow(refusal.body):
+            raise ContextExceeded(refusal.cause)
+        ending = _refusals.provoked_ending(refusal.body)
+        # A filter that is broken, or that refuses the prompt itself, has judged nothing of the model's.
+        spoke = any(message.get("role") == "assistant" for message in request.messages)
+        if ending == "content_filter" and (refusal.status >= 500 or not spoke):
+            return None
+        return Reply(message={"role": "assistant", "content": ""}, finish_reason=ending) if ending else None
+
+    async def _explain(self, refusal: _Refusal) -> Exception:
+        """Return what to raise: a retry, one rollout's failure, or a mistake in the run's settings."""
+        status, cause = refusal.status, refusal.cause
+        outage = _refusals.outage_of(status, refusal.body)
+        if outage == "possible" and (status != 501 or self._answered):
+            return _Retry(cause, refusal.retry_after)
         if self._answered:
-            return EndpointError(cause)
+            if status == 401:  # `auth` may have a newer key by now.
+                return _Retry(cause, outage=outage)
+            # A server that was answering has lost its model or its trust in us, or dislikes this one request.
+            return _failed(cause, outage or ("possible" if status in (403, 404) else None))
         self._refusals += 1
+        if _refusals.provoked_ending(refusal.body):
+            return EndpointError(cause)
         if status in (401, 403):
-            return UsageError(f"{cause}\n{'The key was refused.' if headers else 'No API key was sent.'}")
-        if status not in (400, 413, 422) or self.model in text or "model" in text.lower().split()[:3]:
-            served = await self._served_models(headers)
+            return UsageError(
+                f"{cause}\n{'The key was refused.' if refusal.headers else 'No API key was sent.'}"
+            )
+        if outage == "certain":
+            return UsageError(f"{cause}\nCheck the key and the account's credit.")
+        said = refusal.said
+        if status not in _INVALID or self.model in said or "model" in said.lower().split()[:3]:
+            served = await self._served_models(refusal.headers)
             if served and self.model not in served:
                 return UsageError(
                     f"{self.base_url} has no model {self.model!r}. {suggest(self.model, served)}"
                 )
-        if status not in (400, 413, 422):
+        if status not in _INVALID:
             return UsageError(f"{cause}\nCheck the model's name and the base URL, which usually ends in /v1.")
-        if self._refusals >= _REFUSALS_BEFORE_GIVING_UP or "tool choice" in text.lower():
+        if _NO_TOOLS.search(said):
             return UsageError(
-                f"{cause}\nThe server refuses every request. If it has no tool calls, use text tools."
+                f"{cause}\nThe server has no tool calls. Turn them on there, or use text tools."
             )
+        for name, value in redact(self.sampling).items():
+            if _refusals.position_of(name, said) is not None:
+                return UsageError(
+                    f"{cause}\nThe server refuses {name}={value!r}. Change it, or leave it out."
+                )
+        if self._refusals >= _REFUSALS_BEFORE_GIVING_UP:
+            return UsageError(f"{cause}\nThe server refuses every request.")
         return EndpointError(cause)
 
     async def _served_models(self, headers: Mapping[str, str]) -> list[str]:
@@ -215,6 +299,19 @@ class Endpoint:
             ):
                 return [str(model["id"]) for model in loads(await _read(response))["data"]]
         return []
+
+
+def _failed(cause: str, outage: str | None) -> EndpointError:
+    error = EndpointError(cause)
+    error.outage = outage
+    return error
+
+
+def _sibling_seed(seed: Any, index: int) -> Any:
+    """A hash, since with `seed + index` the runs of two neighbouring seeds would share most of their samples."""
+    if not index or not isinstance(seed, int) or seed < 0:  # To llama.cpp, -1 is a random seed.
+        return seed
+    return int.from_bytes(hashlib.sha256(f"{seed} {index}".encode()).digest()[:4]) >> 1
 
 
 async def _read(response: aiohttp.ClientResponse) -> bytes:

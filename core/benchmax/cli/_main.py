@@ -23,6 +23,13 @@ T = TypeVar("T")
 _SET_UP = ("rows", "read", "tools", "lifespan", "load_dataset", "list_tools")
 
 
+class _PrintableFormatter(logging.Formatter):
+    """A warning may quote a file's name or a server's words."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({entry.name for entry in entries("commands")})
@@ -58,6 +65,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if debug:
         logging.basicConfig()
         logging.getLogger("benchmax").setLevel(logging.DEBUG)
+    for handler in filter(None, [logging.lastResort, *(logging.root.handlers if debug else ())]):
+        handler.setFormatter(_PrintableFormatter(logging.BASIC_FORMAT if debug else None))
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

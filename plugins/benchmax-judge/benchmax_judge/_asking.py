@@ -9,8 +9,10 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
+import benchmax
+from benchmax.utils import read_usage
 from benchmax_judge._clients import Connection
-from benchmax_judge._errors import Filtered, JudgeError, describe, raise_own_cause
+from benchmax_judge._errors import Filtered, JudgeError, describe, raise_own_cause, with_outage
 from benchmax_judge._ranking import digest
 from benchmax_judge._reply import Json, find_verdict
 from benchmax_judge._text import encodable, pack
@@ -20,7 +22,9 @@ T = TypeVar("T")
 STORE = "verdicts"
 SMALLEST_INPUT = 500
 _OVERFLOW = re.compile(
-    r"context[ _](length|size|window)|maximum model length|too long|too large|too many tokens", re.IGNORECASE
+    r"context[ _](length|size|window|limit)|maximum model length|too long|too large|too many tokens"
+    r"|maximum number of tokens|input tokens exceed",
+    re.IGNORECASE,
 )
 _FILTER = re.compile(r"content_filter|content_policy|invalid_prompt|content management policy", re.IGNORECASE)
 # Settings that some servers and models refuse, with the words by which they say so.
@@ -59,30 +63,29 @@ class Asker:
         stores = (info.get(STORE, {}) for item in keep for info in (item.info, item.previous_info))
         verdict = next((store[key] for store in stores if key in store), None)
         if verdict is None:
-            rollout_id = getattr(keep[0], "id", None) or keep[0].rollout_id if len(keep) == 1 else None
-            verdict = await self._fitted(question, shown, rollout_id)
+            verdict = await self._fitted(question, shown, keep)
         for item in keep:
             item.info.setdefault(STORE, {})[key] = verdict
         return question.read(verdict)
 
-    async def _fitted(self, question: Question[T], shown: str, rollout_id: str | None) -> Json:
+    async def _fitted(self, question: Question[T], shown: str, keep: Sequence[Any]) -> Json:
         # Characters are a poor guide to tokens, and a candidate must not escape by being long.
         while True:
             try:
-                return await self._readable(question, shown, rollout_id)
+                return await self._readable(question, shown, keep)
             except _Overflow:
                 shorter = pack(question.document, max(len(shown) // 2, SMALLEST_INPUT))
                 if len(shorter) >= len(shown):
                     raise
                 shown = shorter
 
-    async def _readable(self, question: Question[T], shown: str, rollout_id: str | None) -> Json:
+    async def _readable(self, question: Question[T], shown: str, keep: Sequence[Any]) -> Json:
         instructions = question.instructions
         for _ in range(self.attempts):
-            reply, finish_reason = await self._complete(instructions, shown, question.schema, rollout_id)
+            reply, cut_short = await self._complete(instructions, shown, question.schema, keep)
             try:
-                if finish_reason == "length":
-                    raise ValueError("it was cut off at the token limit")
+                if cut_short:
+                    raise ValueError(cut_short)
                 verdict = find_verdict(reply, question.key, shown, question.harmless)
                 question.read(verdict)
             except ValueError as error:
@@ -96,10 +99,12 @@ class Asker:
         raise JudgeError(f"{self.label} gave an unreadable verdict: {problem}. It replied {reply[:200]!r}.")
 
     async def _complete(
-        self, instructions: str, shown: str, schema: Json, rollout_id: str | None
+        self, instructions: str, shown: str, schema: Json, keep: Sequence[Any]
     ) -> tuple[str, str | None]:
+        """Return the reply's text, and how it was cut short if it was."""
         import openai
 
+        rollout_id = getattr(keep[0], "id", None) or keep[0].rollout_id if len(keep) == 1 else None
         messages: Any = [
             {"role": "system", "content": encodable(instructions)},
             {"role": "user", "content": shown},
@@ -115,8 +120,9 @@ class Asker:
             raise_own_cause(error)
             failure = f"{self.label} failed: {describe(error)}"
             status, said = getattr(error, "status_code", None), str(error.body)
-            if status not in (400, 413, 422):
-                raise JudgeError(failure) from None
+            failed = with_outage(JudgeError(failure), error)
+            if status not in (400, 413, 422) or failed.outage:
+                raise failed from None
             if _FILTER.search(said):
                 raise Filtered(failure) from None
             if status == 413 or _OVERFLOW.search(said):
@@ -125,15 +131,23 @@ class Asker:
                 key for key, words in _OPTIONAL.items() if key in body and any(w in said for w in words)
             }
             if not refused:
-                raise JudgeError(failure) from None
+                raise failed from None
             self._refused |= refused
-            return await self._complete(instructions, shown, schema, rollout_id)
+            return await self._complete(instructions, shown, schema, keep)
         try:
-            choice = json.loads(response.content)["choices"][0]
+            completion = json.loads(response.content)
+            choice = completion["choices"][0]
             content, finish_reason = choice["message"].get("content") or "", choice.get("finish_reason")
             text = content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise JudgeError(f"{self.label} sent no chat completion: {response.text[:200]!r}.") from error
-        if finish_reason == "content_filter" or choice["message"].get("refusal"):
+        if keep:  # A question about a whole group is counted once, with its first member.
+            for name, amount in read_usage(completion.get("usage")).items():
+                keep[0].usage[f"judge_{name}"] = keep[0].usage.get(f"judge_{name}", 0) + amount
+        try:
+            limit = benchmax.Reply(message={}, finish_reason=finish_reason).cut_short_by()
+        except benchmax.EndpointError:
+            return text, f"the server ended it with {finish_reason!r:.100}"
+        if limit == benchmax.StopReason.CONTENT_FILTER or choice["message"].get("refusal"):
             raise Filtered(f"{self.label} refused to give a verdict.")
-        return text, finish_reason
+        return text, None if limit is None else f"it was cut off ({limit})"

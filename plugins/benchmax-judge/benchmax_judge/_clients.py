@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import benchmax
-from benchmax.utils import run_sync
+from benchmax.utils import clock_stopped, run_sync
 
 if TYPE_CHECKING:
     import openai
@@ -121,7 +121,7 @@ class Connection:
 
     @contextlib.asynccontextmanager
     async def slot(self, rollout_id: str | None = None) -> AsyncIterator[openai.AsyncOpenAI]:
-        """Wait for a free place and lend the client."""
+        """Wait for a free place and lend the client. The wait counts towards none of the caller's time limits."""
         loop = asyncio.get_running_loop()
         if loop not in self._open:
             client = create_async_openai_client(**self._settings)
@@ -129,11 +129,13 @@ class Connection:
             self._open[loop] = (client, asyncio.Semaphore(self._max_concurrency), keeper)
             await anext(keeper)
         client, limit, _ = self._open[loop]
+        with clock_stopped() if limit.locked() else contextlib.nullcontext():
+            await limit.acquire()
         token = _rollout_id.set(rollout_id)
         try:
-            async with limit:
-                yield client
+            yield client
         finally:
+            limit.release()
             _rollout_id.reset(token)
 
     async def _keep(

@@ -13,7 +13,7 @@ import attrs
 
 import benchmax
 from benchmax_judge._clients import Connection
-from benchmax_judge._errors import describe, raise_own_cause, require_range
+from benchmax_judge._errors import describe, raise_own_cause, require_range, with_outage
 from benchmax_judge._tasks import gather
 from benchmax_judge._text import encodable
 
@@ -27,7 +27,7 @@ class OpenAIEmbedder:
         base_url: The endpoint, such as http://localhost:8000/v1.
         auth: Asked for headers before each request. None sends no credentials.
         dimensions: The vector length to ask for, where the model offers a choice.
-        batch_size: The most texts in one request.
+        batch_size: The most texts in one request. A batch that the server calls too large is halved.
         max_batch_chars: The most characters in one request. A longer text travels alone.
         max_concurrency: The most requests in flight.
         timeout_seconds: The wait for one request.
@@ -38,7 +38,7 @@ class OpenAIEmbedder:
     base_url: str = attrs.field(kw_only=True)
     auth: benchmax.ModelAuth | None = attrs.field(default=None, kw_only=True)
     dimensions: int | None = attrs.field(default=None, kw_only=True)
-    batch_size: int = attrs.field(default=128, kw_only=True)
+    batch_size: int = attrs.field(default=100, kw_only=True)
     max_batch_chars: int = attrs.field(default=250_000, kw_only=True)
     max_concurrency: int = attrs.field(default=4, kw_only=True)
     timeout_seconds: float = attrs.field(default=60.0, kw_only=True)
@@ -97,15 +97,25 @@ class OpenAIEmbedder:
                 response = await create(model=self.model, input=batch, **extra)
         except openai.APIError as error:
             raise_own_cause(error)
-            raise benchmax.EndpointError(
-                f"{self.model} at {self.base_url} failed: {describe(error)}"
-            ) from None
+            status, half = getattr(error, "status_code", None), len(batch) // 2
+            if half and (status == 413 or (status in (400, 422) and "batch" in str(error.body).lower())):
+                return await self._request(batch[:half]) + await self._request(batch[half:])
+            failure = benchmax.EndpointError(f"{self.model} at {self.base_url} failed: {describe(error)}")
+            raise with_outage(failure, error) from None
         try:
-            items = sorted(json.loads(response.content)["data"], key=lambda item: item["index"])
-            if [item["index"] for item in items] != list(range(len(batch))):
+            items = json.loads(response.content)["data"]
+            numbers = [item.get("index") for item in items]
+            if any(
+                number is not None for number in numbers
+            ):  # With no numbers at all, the order is the answer.
+                numbers = [number or 0 for number in numbers]  # Gemini leaves out an index of 0.
+            else:
+                numbers = list(range(len(items)))
+            if sorted(numbers) != list(range(len(batch))):
                 raise ValueError(f"its {len(items)} vectors are not numbered 0 to {len(batch) - 1}")
-            return [_vector(item["embedding"]) for item in items]
-        except (KeyError, TypeError, ValueError) as error:
+            by_number = dict(zip(numbers, items, strict=True))
+            return [_vector(by_number[number]["embedding"]) for number in range(len(batch))]
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise benchmax.EndpointError(
                 f"{self.model} at {self.base_url} gave a bad reply: {error}"
             ) from error

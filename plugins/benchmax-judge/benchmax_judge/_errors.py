@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import TypeVar
 
 import benchmax
+from benchmax.utils import outage_of
+
+E = TypeVar("E", bound=benchmax.BenchmaxError)
 
 
 class JudgeError(benchmax.BenchmaxError):
@@ -27,6 +31,13 @@ def describe(error: Exception) -> str:
     if cause is None or "header" in str(cause).lower():
         return str(error)
     return f"{error} ({type(cause).__name__}: {cause})"
+
+
+def with_outage(failure: E, error: Exception) -> E:
+    """Mark our error with what the SDK's says of the server, so that a run stops instead of going on unscored."""
+    status = getattr(error, "status_code", None)
+    failure.outage = "possible" if status is None else outage_of(status, str(getattr(error, "body", "")))
+    return failure
 
 
 def raise_own_cause(error: Exception) -> None:

@@ -9,8 +9,9 @@ from typing import Any, Self
 from fastmcp.exceptions import ToolError
 from mcp import MCPError
 
-from benchmax.utils import on_home_loop
+from benchmax.utils import TimeLimit, on_home_loop
 
+from ._http import Refused, raising_refusals
 from ._parent import ServerDown
 from ._pool import Lease, Wrecked
 from ._results import Offer
@@ -78,10 +79,12 @@ class McpClient:
         return server
 
     async def _call(self, method: str, name: str, arguments: Any, options: dict[str, Any]) -> Any:
-        if name not in self._offers:
+        offer = self._offers.get(name) or next(
+            (o for o in self._offers.values() if o.full_name == name), None
+        )
+        if offer is None:
             self._failure = LookupError(f"No MCP tool named {name!r}. There are: {', '.join(self._offers)}.")
             raise self._failure
-        offer = self._offers[name]
         options.setdefault("meta", self._lease.meta)
         return await self._ask(offer.server, method, offer.tool.name, arguments or {}, **options)
 
@@ -95,8 +98,13 @@ class McpClient:
             raise
         models_own = server in lease.used and launcher.parent is not None and not launcher.config.stateless
         try:
-            async with asyncio.timeout(lease.pool.call_timeout_seconds):
-                return await getattr(connection.client, method)(*args, **options)
+            with raising_refusals():
+                async with TimeLimit(lease.pool.call_timeout_seconds):
+                    return await getattr(connection.client, method)(*args, **options)
+        except Refused as error:
+            connection.broken |= error.lost_session
+            self._failure = launcher.down(error, error)
+            raise self._failure from None
         except ToolError as error:
             if models_own:
                 self._refused[error] = server, args

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import dataclasses
+import functools
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any, Literal
@@ -12,10 +14,14 @@ import anyio
 import mcp_types
 from fastmcp import Client
 from fastmcp.client.transports import ClientTransport, SSETransport, StreamableHttpTransport
+from fastmcp.client.transports.base import TransportOptions
 from mcp import ClientSession, MCPError
 from mcp.shared.message import SessionMessage
 
+from benchmax.utils import TimeLimit
+
 from ._config import ServerConfig
+from ._http import Refused, RetryingClient, raising_refusals
 from ._parent import MAX_MESSAGE_BYTES, Parent, Process, ServerDown
 
 
@@ -68,6 +74,18 @@ class _ProcessTransport(ClientTransport):
             tasks.cancel_scope.cancel()
 
 
+class _OwnSession(ClientTransport):
+    """One of fastmcp's HTTP transports, with `_Session` in place of its own."""
+
+    def __init__(self, inner: ClientTransport) -> None:
+        self._inner = inner
+
+    def connect_session(self, **options: Any) -> contextlib.AbstractAsyncContextManager[ClientSession]:
+        given = options.pop("transport_options", None) or TransportOptions()
+        ours = dataclasses.replace(given, session_class=_Session)
+        return self._inner.connect_session(transport_options=ours, **options)
+
+
 async def _ignore(message: object) -> None:
     pass
 
@@ -90,8 +108,11 @@ class Connection:
     ) -> mcp_types.CallToolResult:
         """The server's answer, a protocol error included. Raises `ServerDown` when there is none."""
         try:
-            async with asyncio.timeout(timeout_seconds):
-                return await self.client.call_tool_mcp(tool, arguments, meta=meta)
+            with raising_refusals():
+                async with TimeLimit(timeout_seconds):
+                    return await self.client.call_tool_mcp(tool, arguments, meta=meta)
+        except Refused:
+            raise
         except TimeoutError:
             raise CallTimeout(f"did not answer within {timeout_seconds:g} seconds") from None
         except Exception as error:
@@ -109,7 +130,7 @@ class Connection:
     async def answers(self, timeout_seconds: float) -> bool:
         """Whether the server still responds to a request that costs it nothing."""
         try:
-            async with asyncio.timeout(timeout_seconds):
+            async with TimeLimit(timeout_seconds):
                 await self.client.list_tools_mcp()
         except Exception:
             return False
@@ -151,11 +172,12 @@ class Launcher:
         async with self._starting:
             connection: Connection | None = None
             try:
-                async with asyncio.timeout(self._timeout_seconds):
+                async with TimeLimit(self._timeout_seconds):
                     process = await self.parent.spawn(workspace) if self.parent else None
                     client = Client(self._transport(process), mode=self._mode, log_handler=_ignore)
                     connection = Connection(client, process)
-                    await client.__aenter__()  # type: ignore[no-untyped-call]
+                    with raising_refusals():
+                        await client.__aenter__()  # type: ignore[no-untyped-call]
                 self._proven = True
                 return connection
             except BaseException as error:
@@ -172,15 +194,25 @@ class Launcher:
         if connection and connection.process and connection.process.last_words:
             reason += f". It wrote:\n{connection.process.last_words}"
         verb = "did not start" if self.parent else "cannot be reached"
-        raise ServerDown(self.config.redact(f"MCP server {self.config.name!r} {verb}: {reason}"))
+        raise self.down(f"{verb}: {reason}", failure)
+
+    def down(self, what: object, cause: BaseException) -> ServerDown:
+        """Return our failure. Over HTTP it may be an outage, for which a run stops."""
+        error = ServerDown(self.config.redact(f"MCP server {self.config.name!r} {what}"))
+        if self.parent is None:
+            error.outage = cause.outage if isinstance(cause, Refused) else "possible"
+        return error
 
     def _transport(self, process: Process | None) -> ClientTransport:
         if process is not None:
             return _ProcessTransport(process)
-        url, headers = self.config.url, dict(self.config.headers)
+        client = functools.partial(RetryingClient, repeatable=self.config.stateless)
+        options: dict[str, Any] = {"headers": dict(self.config.headers), "httpx_client_factory": client}
         if self.config.transport == "sse":
-            return SSETransport(url, headers=headers)
-        return StreamableHttpTransport(url, headers=headers, max_sse_event_size=MAX_MESSAGE_BYTES)
+            return _OwnSession(SSETransport(self.config.url, **options))
+        return _OwnSession(
+            StreamableHttpTransport(self.config.url, max_sse_event_size=MAX_MESSAGE_BYTES, **options)
+        )
 
     async def close(self) -> None:
         if self.parent is not None:

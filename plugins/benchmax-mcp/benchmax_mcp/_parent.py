@@ -33,6 +33,8 @@ _INSTALLER_SETTINGS = re.compile(r"(UV|PIP|NPM_CONFIG|NODE|XDG)_\w+|\w+_PROXY|\w
 class ServerDown(Exception):
     """A server could not be started or reached, or stopped answering."""
 
+    outage: str | None = None
+
 
 def search_path(base: Path | None) -> str:
     """A PATH on which `python` is the folder's own `.venv`, or else the running interpreter."""

@@ -13,10 +13,11 @@ from typing import Any
 
 import mcp_types
 
-from benchmax.utils import in_thread
+from benchmax.utils import TimeLimit, in_thread
 
 from ._config import ServerConfig
 from ._connection import CallTimeout, Connection, Launcher
+from ._http import Refused, raising_refusals
 from ._parent import ServerDown
 from ._workspace import remove_tree
 
@@ -75,6 +76,8 @@ class Lease:
         try:
             return await connection.call(tool, arguments, **options)
         except ServerDown as error:
+            if isinstance(error, Refused) and not error.lost_session:
+                raise launcher.down(error, error) from None
             failure = error
         except asyncio.CancelledError:
             self.interrupted.add(server)
@@ -84,7 +87,7 @@ class Lease:
                 raise Wrecked(f"{tool} {failure}.")
             connection.broken = True
             if not launcher.config.stateless:
-                raise ServerDown(launcher.config.redact(f"MCP server {server!r} {failure}"))
+                raise launcher.down(failure, failure)
         else:
             connection.broken = True
             await connection.close()
@@ -100,7 +103,7 @@ class Lease:
             except ServerDown as error:
                 alone.broken = True
                 if launcher.parent is None:
-                    raise ServerDown(launcher.config.redact(f"MCP server {server!r} {error}")) from None
+                    raise launcher.down(error, error) from None
                 raise Wrecked(f"The {server} server {error} on this call.") from None
 
     async def close(self) -> None:
@@ -139,8 +142,9 @@ class Pool:
         for name, launcher in self.launchers.items():
             async with self.spare(name) as connection:
                 try:
-                    async with asyncio.timeout(self.call_timeout_seconds + 60):
-                        tools[name] = await connection.client.list_tools()
+                    async with TimeLimit(self.call_timeout_seconds + 60):
+                        with raising_refusals():
+                            tools[name] = await connection.client.list_tools()
                 except Exception as error:
                     reason = launcher.config.redact(str(error) or type(error).__name__)
                     raise ServerDown(f"MCP server {name!r} did not list its tools: {reason}") from None

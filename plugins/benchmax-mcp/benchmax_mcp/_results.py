@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 import fnmatch
+import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -15,29 +16,56 @@ import mcp_types
 
 from benchmax import ToolError, UsageError
 
+from ._schemas import portable
+
+_MAX_NAME_CHARS = 64
+
 
 @attrs.frozen(kw_only=True)
 class Offer:
-    """A tool as its server lists it."""
+    """A tool as its server lists it. `full_name` is its name with any prefix, before it is made safe."""
 
     server: str
+    full_name: str
     tool: mcp_types.Tool
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        schema = portable(self.tool.input_schema) | {"type": "object"}
+        if "properties" in schema:
+            return schema
+        # OpenAI needs the key. Without it any argument was allowed, and that must stay so.
+        return {"additionalProperties": True} | schema | {"properties": {}}
+
+    @property
+    def description(self) -> str:
+        """A name that is not in Latin letters is lost when it is made safe, so the model reads it here."""
+        own = self.tool.description or ""
+        return own if self.tool.name.isascii() else f"{self.tool.name}\n{own}".strip()
 
 
 def name_tools(listed: Mapping[str, Sequence[mcp_types.Tool]]) -> dict[str, Offer]:
-    """Name each tool as model servers allow: `TOOL` with one server, `SERVER_TOOL` with more."""
-    offers: dict[str, Offer] = {}
-    for server, tools in listed.items():
-        for tool in tools:
-            name = tool.name if len(listed) == 1 else f"{server}_{tool.name}"
-            name = re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:128]
-            if name in offers:
-                raise UsageError(
-                    f"{offers[name].tool.name!r} of MCP server {offers[name].server!r} and {tool.name!r} of "
-                    f"{server!r} would both be named {name!r}. Rename a server or a tool."
-                )
-            offers[name] = Offer(server=server, tool=tool)
-    return offers
+    """Name each tool `TOOL` with one server, and `SERVER_TOOL` with more, in a form that OpenAI accepts."""
+    offers = [
+        Offer(server=server, tool=tool, full_name=tool.name if len(listed) == 1 else f"{server}_{tool.name}")
+        for server, tools in listed.items()
+        for tool in tools
+    ]
+    plain = [re.sub(r"[^A-Za-z0-9_-]", "_", offer.full_name) for offer in offers]
+    named: dict[str, Offer] = {}
+    for offer, name in zip(offers, plain, strict=True):
+        clashes = name != offer.full_name and plain.count(name) > 1
+        if clashes or not 0 < len(name) <= _MAX_NAME_CHARS or not offer.full_name.isascii():
+            # A hash of the real name, so that a tool is called the same in every run.
+            mark = hashlib.sha256(offer.full_name.encode(errors="replace")).hexdigest()[:8]
+            name = f"{name.strip('_')[: _MAX_NAME_CHARS - len(mark) - 1] or 'tool'}_{mark}"
+        if name in named:
+            raise UsageError(
+                f"{named[name].tool.name!r} of MCP server {named[name].server!r} and {offer.tool.name!r} of "
+                f"{offer.server!r} would both be named {name!r}. Rename a server or a tool."
+            )
+        named[name] = offer
+    return named
 
 
 def allowed(offers: Mapping[str, Offer], patterns: Sequence[str] | None) -> list[str]:
@@ -49,7 +77,8 @@ def allowed(offers: Mapping[str, Offer], patterns: Sequence[str] | None) -> list
         found = {
             name
             for name, offer in offers.items()
-            if fnmatch.fnmatchcase(name, pattern) or offer.tool.name == pattern
+            if any(fnmatch.fnmatchcase(each, pattern) for each in (name, offer.full_name))
+            or offer.tool.name == pattern
         }
         if not found:
             close = difflib.get_close_matches(pattern, offers, n=1)
@@ -57,21 +86,6 @@ def allowed(offers: Mapping[str, Offer], patterns: Sequence[str] | None) -> list
             raise UsageError(f"No MCP tool matches {pattern!r} in `allow`. {hint}")
         chosen |= found
     return [name for name in offers if name in chosen]
-
-
-def portable(schema: Any) -> Any:
-    """The schema without patterns that Python cannot compile. The server still enforces those."""
-    if isinstance(schema, list):
-        return [portable(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    result = {key: portable(value) for key, value in schema.items()}
-    if isinstance(result.get("pattern"), str):
-        try:
-            re.compile(result["pattern"])
-        except re.error:
-            del result["pattern"]
-    return result
 
 
 def content_of(result: mcp_types.CallToolResult, redact: Callable[[str], str]) -> str | list[dict[str, Any]]:

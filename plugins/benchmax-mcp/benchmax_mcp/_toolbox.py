@@ -14,7 +14,7 @@ from ._client import McpClient
 from ._config import ServerConfig
 from ._parent import ServerDown
 from ._pool import Lease, Pool, Wrecked
-from ._results import Offer, allowed, content_of, name_tools, portable
+from ._results import Offer, allowed, content_of, name_tools
 from ._settings import Settings
 from ._workspace import Workspace
 
@@ -27,8 +27,9 @@ class Toolbox:
             Tool(
                 function=functools.partial(self._call, offers[name]),
                 name=name,
-                description=offers[name].tool.description or "",
-                input_schema=portable(offers[name].tool.input_schema),
+                description=offers[name].description,
+                input_schema=offers[name].parameters,
+                aliases=[offers[name].full_name],
             )
             for name in allowed(offers, allow)
         ]

@@ -223,11 +223,11 @@ class Hosts:
         self._open.discard(rollout)
         pool.release(member)
 
-    async def _play(self, example: Example, policy: Policy | Player) -> Outcome:
+    async def _play(self, example: Example, policy: Policy | Player, index: int) -> Outcome:
         """Play to the end, and from the beginning again if the host is lost on the way."""
         for attempt in range(self._attempts):
             self._replayed += attempt > 0
-            outcome = await benchmax.play(self, example, policy)
+            outcome = await benchmax.play(self, example, policy, index=index)
             error = outcome.error or {}
             # `start` has already tried the other hosts, so a rollout that never began is not played again.
             if (error.get("stage"), error.get("type")) != ("host", "HostLost") or not outcome.prompt_length:
@@ -241,7 +241,7 @@ class Hosts:
             raise UsageError(f"A group has at least one rollout, not {size}.")
         try:
             async with asyncio.TaskGroup() as tasks:
-                siblings = [tasks.create_task(self._play(example, policy)) for _ in range(size)]
+                siblings = [tasks.create_task(self._play(example, policy, n)) for n in range(size)]
         except BaseExceptionGroup as group:
             raise group.exceptions[0] from None
         return await self.score_group([sibling.result() for sibling in siblings])

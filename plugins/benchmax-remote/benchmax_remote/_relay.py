@@ -70,7 +70,8 @@ class Relay:
             waiting.set_result(reply)
         else:
             base: Any = benchmax.ContextExceeded if error.get("overflow") else benchmax.EndpointError
-            waiting.set_exception(type(field(error, "type", str), (base,), {})(field(error, "message", str)))
+            kind = type(field(error, "type", str), (base,), {"outage": error.get("outage")})
+            waiting.set_exception(kind(field(error, "message", str)))
 
     async def next_question(self) -> Json | None:
         """The next request for the model, or None once the episode is over."""

@@ -242,6 +242,7 @@ class RemoteRollout:
             except Exception as error:
                 overflow = isinstance(error, benchmax.ContextExceeded)
                 body["error"] = {"type": type(error).__name__, "message": str(error), "overflow": overflow}
+                body["error"]["outage"] = getattr(error, "outage", None)
         self._result()
 
     async def close(self) -> None:

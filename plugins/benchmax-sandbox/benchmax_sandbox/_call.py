@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
+from benchmax.utils import TimeLimit
 from benchmax_sandbox._errors import SandboxError
 from benchmax_sandbox._inside import wire
 from benchmax_sandbox._link import Channel, Link
@@ -44,6 +45,13 @@ class Call:
         self.limit = self.limit or limit
         self.leash.hang_up()
 
+    async def _stop_after(self, seconds: float) -> None:
+        """While the event loop stands still nobody feeds or drains the process, so that time is not counted."""
+        with contextlib.suppress(TimeoutError):
+            async with TimeLimit(seconds):
+                await asyncio.Event().wait()
+        self.stop("time")
+
     async def wait(self) -> int:
         if self.exit_code is None:
             self.exit_code = int((await self.leash.receive())["exit_code"])
@@ -80,9 +88,7 @@ class Call:
             await start([feed.far, stdout.far, stderr.far])
             began = time.monotonic()
             if timeout_seconds is not None:
-                stack.callback(
-                    asyncio.get_running_loop().call_later(timeout_seconds, self.stop, "time").cancel
-                )
+                stack.callback(asyncio.create_task(self._stop_after(timeout_seconds)).cancel)
             exit_code = await self.wait()
             return Result(
                 stdout=stdout.finish(),

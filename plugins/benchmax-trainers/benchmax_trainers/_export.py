@@ -73,6 +73,8 @@ class _Selection:
         found = faults(record)
         if outcome.stop_reason == "output_exceeded":
             found.append("the last reply was cut off by the token limit")
+        elif outcome.stop_reason in ("content_filter", "repetition", "malformed_call"):
+            found.append(f"the server cut the last reply off ({outcome.stop_reason})")
         if outcome.info.get("history_rewritten"):
             found.append("the agent rewrote its history, so this is only the episode's last part")
         if found:

@@ -19,6 +19,7 @@ _KEPT = ("role", "content", "tool_calls", "tool_call_id", "name", "reasoning_con
 
 def chat_messages(messages: Sequence[Message], dialect: str, prompt_length: int = 0) -> list[Message]:
     """Shape a transcript for Hugging Face's templates (`hf`) or for OpenAI's fine-tuning format (`openai`)."""
+    messages = [_with_plain_calls(message) for message in messages]
     if dialect == "openai":
         shaped = [{key: m[key] for key in _KEPT if key in m and key != "reasoning_content"} for m in messages]
         for message in shaped[:prompt_length]:
@@ -33,6 +34,16 @@ def chat_messages(messages: Sequence[Message], dialect: str, prompt_length: int 
             message.setdefault("reasoning_content", message["reasoning"])
         shaped.append({key: message[key] for key in _KEPT if key in message})
     return shaped
+
+
+def _with_plain_calls(message: Message) -> Message:
+    """Leave out what a server added to a call for itself, such as a signature."""
+    if not message.get("tool_calls"):
+        return message
+    kept = ("id", "type", "function")
+    return message | {
+        "tool_calls": [{key: c[key] for key in kept if key in c} for c in message["tool_calls"]]
+    }
 
 
 def faults(record: Any) -> list[str]:

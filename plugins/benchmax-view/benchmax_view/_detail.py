@@ -36,7 +36,9 @@ def details(run: RunIndex, rows: Sequence[Row]) -> list[Json]:
                 "info": _as_text(msgspec.json.decode(line.info)),
                 "gold": example and _as_text(example.ground_truth),
                 "columns": example and _as_text(example.info),
-                "costs": _as_text({"seconds": line.timing, **{k: int(v) for k, v in line.usage.items()}}),
+                "costs": _as_text(
+                    {"seconds": line.timing, **{k: v if v % 1 else int(v) for k, v in line.usage.items()}}
+                ),
                 "before": run.rows[siblings[0].n - 2].group if siblings[0].n > 1 else None,
                 "after": run.rows[siblings[-1].n].group if siblings[-1].n < len(run.rows) else None,
             }
