@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 import benchmax
-from benchmax_rag import TurbopufferSearch
+from benchmax_rag._stores import TurbopufferSearch
 from support.rag import serving
 
 

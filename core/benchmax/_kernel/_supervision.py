@@ -51,7 +51,11 @@ async def supervise(rollout: Rollout, limit: TimeLimit, work: Any) -> Any:
 
 def refuse_reentry(rollout: Rollout, method: str) -> None:
     """The turn that runs a hook or tool holds the rollout, so this call would wait for itself."""
-    if current_rollout.get(None) is rollout and current_limit.get(None) and rollout._lock.locked():
+    if (
+        current_rollout.get(None) is rollout
+        and current_limit.get(None) is not None
+        and rollout._lock.locked()
+    ):
         raise DefinitionError(f"A rollout's own tool or hook cannot call {method}. To end it, call stop().")
 
 

@@ -80,7 +80,7 @@ class _OwnSession(ClientTransport):
     def __init__(self, inner: ClientTransport) -> None:
         self._inner = inner
 
-    def connect_session(self, **options: Any) -> contextlib.AbstractAsyncContextManager[ClientSession]:
+    def connect_session(self, **options: Any) -> Any:
         given = options.pop("transport_options", None) or TransportOptions()
         ours = dataclasses.replace(given, session_class=_Session)
         return self._inner.connect_session(transport_options=ours, **options)
