@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -24,6 +25,14 @@ os.environ.update(
     SKYPILOT_DISABLE_USAGE_COLLECTION="1",
     WANDB_ERROR_REPORTING="false",
 )
+
+
+# Collecting the tests imports every library that they use. The garbage collector need not walk those again and again.
+gc.set_threshold(20_000, 20, 20)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -527,9 +527,12 @@ def test_the_unbroken_shop_has_no_fault():
 
 
 @pytest.mark.parametrize(("env", "check"), FLAWED)
-def test_the_flaw_is_caught(env, check):
+def test_the_flaw_is_caught(env, check, monkeypatch):
     if sys.platform != "linux" and (check == "blocking" or env is LeavesProcesses):
         pytest.skip("needs /proc")
+    if check != "stable-ids":
+        reason = {"stable-ids": "It starts a process, which takes longer than all the other checks."}
+        monkeypatch.setattr(env, "check_exceptions", reason, raising=False)
     report = check_env(env, raise_on_fault=False)
     assert check in [fault.name for fault in report.faults], str(report)
     assert report[check].message

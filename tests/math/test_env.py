@@ -5,6 +5,7 @@ import sys
 from fractions import Fraction
 
 import pytest
+import pytest_asyncio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -20,48 +21,57 @@ def data_file(tmp_path, *rows):
     return str(path)
 
 
-async def finish(env, reply):
-    async with await env.start(next(iter(env.examples()))) as rollout:
+async def finish(env, reply, row=0):
+    async with await env.start(list(env.examples())[row]) as rollout:
         await rollout.step(reply)
         return await rollout.finish()
 
 
-@pytest.mark.parametrize(
-    ("gold", "reply", "reward"),
-    [
-        # B3
-        ("47", "<answer>47</answer>", 1),
-        ("47", "", 0),
-        ("47", "<answer></answer>", 0),
-        ("47", "<answer>147</answer>", 0),
-        ("47", "<answer>1 2 3 4 5 6 7 8 9</answer>", 0),
-        ("47", "<answer>46 or 47 or 48</answer>", 0),
-        # B4
-        ("0", "<answer>0</answer>", 1),
-        (0, "<answer>0</answer>", 1),
-        (0, "<answer></answer>", 0),
-        (12, "<answer>12</answer>", 1),
-        ("1/2", "<answer>0.5</answer>", 1),
-        (1200, "<answer>1,200</answer>", 1),
-        (58, "Final answer: **58**", 1),
-        (58, "<answer>Final answer: **58**</answer>", 1),
-        ("[1.5, 2.25]", "<answer>[1.5,2.25]</answer>", 1),
-        ([1.5, 2.25], "<answer>[1.5,2.25]</answer>", 1),
-        # B5
-        (r"\frac{1}{2^{70}}", r"<answer>\frac{1}{2^{71}}</answer>", 0),
-        ("6", r"<answer>6\sqrt(3)</answer>", 0),
-        ("2*x-5*y+7=0", "<answer>x + 9y + 1=0</answer>", 0),
-        # Other places for the answer, and other forms of gold.
-        (1e-07, r"So \boxed{10^{-7}}.", 1),
-        ("3 + 4 = <<3+4=7>>7\n#### 2,125", "A: 2125", 1),
-        ("5", r"<think>\boxed{5}</think>No idea.", 0),
-        ("5", "<think>\nA: 5", 0),
-        ("5", r"\boxed{5} <answer>4</answer>", 0),
-    ],
-)
-async def test_reward(tmp_path, gold, reply, reward):
-    async with benchmax.make("math", data=data_file(tmp_path, {"question": "Well?", "answer": gold})) as env:
-        assert (await finish(env, reply)).rewards == {"correct": reward}
+REWARDS = [
+    # B3
+    ("47", "<answer>47</answer>", 1),
+    ("47", "", 0),
+    ("47", "<answer></answer>", 0),
+    ("47", "<answer>147</answer>", 0),
+    ("47", "<answer>1 2 3 4 5 6 7 8 9</answer>", 0),
+    ("47", "<answer>46 or 47 or 48</answer>", 0),
+    # B4
+    ("0", "<answer>0</answer>", 1),
+    (0, "<answer>0</answer>", 1),
+    (0, "<answer></answer>", 0),
+    (12, "<answer>12</answer>", 1),
+    ("1/2", "<answer>0.5</answer>", 1),
+    (1200, "<answer>1,200</answer>", 1),
+    (58, "Final answer: **58**", 1),
+    (58, "<answer>Final answer: **58**</answer>", 1),
+    ("[1.5, 2.25]", "<answer>[1.5,2.25]</answer>", 1),
+    ([1.5, 2.25], "<answer>[1.5,2.25]</answer>", 1),
+    # B5
+    (r"\frac{1}{2^{70}}", r"<answer>\frac{1}{2^{71}}</answer>", 0),
+    ("6", r"<answer>6\sqrt(3)</answer>", 0),
+    ("2*x-5*y+7=0", "<answer>x + 9y + 1=0</answer>", 0),
+    # Other places for the answer, and other forms of gold.
+    (1e-07, r"So \boxed{10^{-7}}.", 1),
+    ("3 + 4 = <<3+4=7>>7\n#### 2,125", "A: 2125", 1),
+    ("5", r"<think>\boxed{5}</think>No idea.", 0),
+    ("5", "<think>\nA: 5", 0),
+    ("5", r"\boxed{5} <answer>4</answer>", 0),
+]
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def golds(tmp_path_factory):
+    """One environment with a row for each of REWARDS, since starting its grader takes a second."""
+    rows = [{"question": f"Case {number}?", "answer": gold} for number, (gold, _, _) in enumerate(REWARDS)]
+    async with benchmax.make("math", data=data_file(tmp_path_factory.mktemp("golds"), *rows)) as env:
+        yield env
+
+
+@pytest.mark.asyncio(loop_scope="module")
+@pytest.mark.parametrize("number", range(len(REWARDS)), ids=[f"{gold}-{reply}" for gold, reply, _ in REWARDS])
+async def test_reward(golds, number):
+    _, reply, reward = REWARDS[number]
+    assert (await finish(golds, reply, number)).rewards == {"correct": reward}
 
 
 async def test_a_box_in_the_prompt_is_not_an_answer(tmp_path):

@@ -97,8 +97,10 @@ def test_a_network_cut_between_namespaces_loses_no_group_and_gives_no_false_zero
 @pytest.mark.parametrize("name", ["math", "excel", "mcp"])
 def test_a_served_bundle_and_local_hosts_give_the_same_rewards_as_in_process(spawn, tmp_path, name):
     pytest.importorskip(f"benchmax_{name}")
-    host = spawn(benchmax.dump_bundle(name, tmp_path / "env.bmx", episodes=0))
-    env = benchmax.make(name)
+    # The environment is opened six times, so it starts as few helper processes as it can.
+    options = {"math": {}, "excel": {"workers": 1}, "mcp": {"warm": 0}}[name]
+    host = spawn(benchmax.dump_bundle(name, tmp_path / "env.bmx", options=options, episodes=0))
+    env = benchmax.make(name, options=options)
 
     async def compare():
         policy = await sometimes_right(env, 6)

@@ -218,8 +218,8 @@ def test_without_user_namespaces_it_falls_back_to_landlock(isolation):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it imitates a bare kernel with seccomp")
-def test_with_no_protection_it_refuses_unless_told_otherwise():
-    command = ["-m", "benchmax", "run", "qa", "-n", "1", "--plugin", "sandbox"]
+def test_with_no_protection_it_refuses_unless_told_otherwise(tmp_path):
+    command = ["-m", "benchmax", "run", "qa", "-n", "1", "--plugin", "sandbox", "--out", tmp_path / "run"]
     refused = run_without_user_namespaces(*command, landlock=False)
     assert refused.returncode == 2 and "sandbox.isolation=none" in refused.stderr
     allowed = run_without_user_namespaces(*command, "-o", "sandbox.isolation=none", "--json", landlock=False)
