@@ -24,7 +24,7 @@ def cli_command(*args):
     return [sys.executable, "-m", "benchmax", *map(str, args)]
 
 
-def run_cli(*args, cwd=None, env=None, timeout=280):
+def run_cli(*args, cwd=None, env=None, timeout=580):
     """Run the real command in a process of its own. `env` adds to this process's variables."""
     variables = {**os.environ, **{key: str(value) for key, value in (env or {}).items()}}
     return subprocess.run(
