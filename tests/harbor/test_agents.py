@@ -168,7 +168,15 @@ def test_a_users_agent_and_its_files_travel_in_a_bundle(tmp_path):
     (project / "my_agent.py").write_text(OWN_AGENT)
     (project / "password.txt").write_text("CANARY-7731\n")
     done = run_cli(
-        "bundle", "harbor", "-o", "agent=my_agent.py:Mine", "--out", tmp_path / "own.bmx", cwd=project
+        "bundle",
+        "harbor",
+        "-o",
+        "agent=my_agent.py:Mine",
+        "--episodes",
+        1,
+        "--out",
+        tmp_path / "own.bmx",
+        cwd=project,
     )
     assert done.returncode == 0, done.stderr
     shutil.rmtree(project)
