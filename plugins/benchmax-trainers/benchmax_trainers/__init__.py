@@ -1,4 +1,4 @@
-"""Token-exact rollouts, and exports for training.
+"""`benchmax train`, token-exact rollouts, and exports for training.
 
 The adapters are the modules `trl`, `verl`, `skyrl` and `verifiers` of this package. Each needs its trainer.
 """
@@ -7,6 +7,17 @@ from ._export import Exported, export_env, export_run
 from ._host import shutdown
 from ._local import LocalModel
 from ._policy import TokenPolicy
+from ._samplers import Part, Sampler
 from ._sft import check_sft
 
-__all__ = ["Exported", "LocalModel", "TokenPolicy", "check_sft", "export_env", "export_run", "shutdown"]
+__all__ = [
+    "Exported",
+    "LocalModel",
+    "Part",
+    "Sampler",
+    "TokenPolicy",
+    "check_sft",
+    "export_env",
+    "export_run",
+    "shutdown",
+]

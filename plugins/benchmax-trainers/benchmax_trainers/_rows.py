@@ -82,6 +82,13 @@ def portable_spec(env: Env) -> str:
     return json.dumps(fields, sort_keys=True)
 
 
+def examples_in_shares(env: Env, split: str | None) -> Iterator[Example]:
+    """A trainer shuffles its data set, so a mixture's weights count only if its small parts repeat."""
+    in_shares = getattr(env, "examples_in_shares", None) if split not in ("eval", "test") else None
+    examples: Iterator[Example] = (in_shares or env.examples)(split)
+    return examples
+
+
 def text_prompt(env: Env, example: Example) -> list[dict[str, str]]:
     """Return the prompt for a trainer's data set, which it only measures and logs."""
     messages = env.initial_messages(example)
@@ -95,7 +102,7 @@ def text_prompt(env: Env, example: Example) -> list[dict[str, str]]:
 def verl_rows(env: Env, split: str | None = None) -> Iterator[dict[str, Any]]:
     """Stream an environment's examples as rows for verl's `RLHFDataset`."""
     spec = portable_spec(env)
-    for index, example in enumerate(env.examples(split)):
+    for index, example in enumerate(examples_in_shares(env, split)):
         gold = example.ground_truth
         yield {
             "data_source": env.name,
@@ -117,7 +124,7 @@ def skyrl_rows(env: Env, split: str | None = None) -> Iterator[dict[str, Any]]:
     """Stream an environment's examples as rows for SkyRL's `PromptDataset`."""
     refuse_group_rewards(env, "SkyRL", SKYRL_SCORES_ALONE)
     spec = portable_spec(env)
-    for example in env.examples(split):
+    for example in examples_in_shares(env, split):
         yield {
             "data_source": env.name,
             "env_class": NAME,

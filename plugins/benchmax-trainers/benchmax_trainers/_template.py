@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -39,11 +40,11 @@ class ChatTemplate:
         readable = self._tagged_calls or getattr(tokenizer, "response_template", None) is not None
         self.native_tools = shows_tools and readable
 
-    def _render(self, messages: Sequence[Message], tools: Tools = ()) -> str:
+    def _render(self, messages: Sequence[Message], tools: Tools = (), *, to_reply: bool = True) -> str:
         text: str = self._tokenizer.apply_chat_template(
             list(messages),
             tools=list(tools) or None,
-            add_generation_prompt=True,
+            add_generation_prompt=to_reply,
             tokenize=False,
             **self._arguments,
         )
@@ -92,6 +93,14 @@ class ChatTemplate:
     def prompt(self, messages: Sequence[Message], tools: Tools) -> list[int]:
         """Encode a whole conversation, up to where the model starts to write."""
         return self._encode(self._render(*self._prepare(messages, tools)))
+
+    def spell(self, turn: Message) -> list[int]:
+        """Encode an assistant's message as the model should write it, with the token that ends it."""
+        messages, _ = self._prepare([{"role": "user", "content": "x"}, turn], ())
+        opening, whole = self._render(messages[:1]), self._render(messages, to_reply=False)
+        text = whole[len(os.path.commonprefix([opening, whole])) :]  # noqa: RUF071
+        ending = self._end_of_turn or self._tokenizer.eos_token
+        return self._encode((text.rpartition(ending)[0] if ending in text else text.rstrip()) + ending)
 
     def bridge(
         self, sampled: Sequence[int], turn: Message, following: Sequence[Message], stop_ids: Collection[int]

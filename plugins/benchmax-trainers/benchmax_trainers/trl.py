@@ -2,76 +2,25 @@
 
 from __future__ import annotations
 
-import asyncio
-import concurrent.futures
 import itertools
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-import attrs
-
 import benchmax
-from benchmax import Env, Example, Outcome, Sample, UsageError, play
+from benchmax import Env, Example, Outcome, Segment, UsageError
 
 from ._host import keep_open, release, submit
-from ._policy import TokenPolicy
-from ._rows import text_prompt
-from ._signals import longest, metrics, neutral_reward, trainable, warn_if_unscored
+from ._pretrained import turn_off_telemetry
+from ._rows import examples_in_shares, text_prompt
+from ._segments import SegmentPacker
+from ._signals import metrics, neutral_reward, trainable, warn_if_unscored
+from ._trl_turns import gather, play_batch
 
 __all__ = ["TRLAdapter"]
 
 # TRL hands `rollout_func` only the prompts, and two examples may share one, so its messages carry this key.
 _KEY = "benchmax_example"
-# How long a round waits for one more rollout. Some may be queueing for a slot that those in the round hold.
-_PATIENCE_SECONDS = 2.0
-
-
-@attrs.frozen
-class _Turn:
-    position: int
-    prompt: list[int]
-    result: concurrent.futures.Future[Sample] = attrs.Factory(concurrent.futures.Future)
-
-
-class _Rounds:
-    """Collects the rollouts' turns into batches for the trainer's thread, which alone may use the model."""
-
-    def __init__(self, rollouts: int) -> None:
-        self.live = rollouts
-        self._turns: list[_Turn] = []
-        self._changed = threading.Condition()
-
-    async def generate(self, position: int, prompt: list[int]) -> Sample:
-        turn = _Turn(position, prompt)
-        with self._changed:
-            self._turns.append(turn)
-            self._changed.notify()
-        return await asyncio.wrap_future(turn.result)
-
-    def ended(self, _: object) -> None:
-        with self._changed:
-            self.live -= 1
-            self._changed.notify()
-
-    def take(self) -> list[_Turn]:
-        """Wait for the next batch. It is empty once every rollout has ended."""
-        with self._changed:
-            while self.live and len(self._turns) < self.live:
-                if not self._changed.wait(_PATIENCE_SECONDS) and self._turns:
-                    break
-            turns, self._turns = self._turns, []
-        return sorted(turns, key=lambda turn: turn.position)  # A seed then gives the same samples every time.
-
-
-def _gather(trainer: Any, items: list[Any]) -> list[Any]:
-    """Join every process's items, in order of rank."""
-    if trainer.accelerator.num_processes == 1:
-        return items
-    from accelerate.utils import gather_object  # type: ignore[import-not-found,unused-ignore]
-
-    return list(gather_object(items))
 
 
 class TRLAdapter:
@@ -86,6 +35,8 @@ class TRLAdapter:
         env: An environment, or what `benchmax.make` takes: a name, a file or a bundle.
         data, plugins, options: For `benchmax.make`.
     """
+
+    _turn_tokens: int | None = None  # A limit for one reply, within `max_completion_length`.
 
     def __init__(
         self,
@@ -104,12 +55,8 @@ class TRLAdapter:
         self.outcomes: list[Outcome] = []
         """This process's share of the latest batch."""
         self._examples: dict[str, Example] = {}
-        # TRL reports each trainer that is built, unless this is set.
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        if os.environ["HF_HUB_DISABLE_TELEMETRY"] == "1":
-            from huggingface_hub import constants
-
-            constants.HF_HUB_DISABLE_TELEMETRY = True
+        self._packer = SegmentPacker()
+        turn_off_telemetry()
 
     def __enter__(self) -> Self:
         submit(keep_open(self.env)).result()
@@ -123,11 +70,11 @@ class TRLAdapter:
         submit(release(self.env)).result()
 
     def dataset(self, split: str | None = None, *, limit: int | None = None) -> Any:
-        """Return a split as a `datasets.Dataset`. Golds stay in this process."""
+        """Return a split as a `datasets.Dataset`. A mixture's small parts repeat. Golds stay in this process."""
         from datasets import Dataset
 
         rows = []
-        for example in itertools.islice(self.env.examples(split), limit):
+        for example in itertools.islice(examples_in_shares(self.env, split), limit):
             key = f"{split or ''}/{example.id}"  # Two splits may number their rows alike.
             self._examples[key] = example
             prompt = [{**message, _KEY: key} for message in text_prompt(self.env, example)]
@@ -168,11 +115,17 @@ class TRLAdapter:
             raise UsageError(
                 "Give GRPOTrainer no tools or environment_factory: the environment brings its own."
             )
+        is_filtered = trainer.args.top_p < 1 or (trainer.args.top_k or 0) > 0 or (trainer.args.min_p or 0) > 0
+        if trainer.use_vllm and is_filtered and trainer.args.vllm_importance_sampling_correction:
+            raise UsageError(
+                "With vLLM and top_p, top_k or min_p, TRL needs a sampling mask that rollout_func cannot hand it, and "
+                "its importance ratios would be biased. Drop them, or set vllm_importance_sampling_correction=False."
+            )
         size = trainer.num_generations if trainer.model.training else trainer.num_generations_eval
         tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
-        examples = [self._example(prompt) for prompt in prompts]
+        examples = self._examples_for(prompts, trainer)
         submit(keep_open(self.env)).result()
-        everyone = self._score(trainer, self._play(trainer, tokenizer, examples), size)
+        everyone = self._score(trainer, play_batch(trainer, self.env, examples, self._turn_tokens), size)
         first = trainer.accelerator.process_index * len(prompts)
         self.outcomes = everyone[first : first + len(prompts)]
 
@@ -183,9 +136,9 @@ class TRLAdapter:
             warn_if_unscored(outcome)
             siblings = everyone[position - position % size :][:size]
             rewards.append(outcome.reward if outcome.scored or alone else neutral_reward(siblings))
-            every_segment = trainable(outcome, tokenizer.eos_token_id)
-            segments.append(longest(every_segment))
-            numbers.append(metrics(outcome) | {"dropped_segments": len(every_segment) - 1.0})
+            own = self._segments_of(outcome, siblings, tokenizer.eos_token_id)
+            segments.append(self._packer.pack(own, trainer.model, trainer.ref_model))
+            numbers.append(metrics(outcome) | {"segments": float(len(own))})
         return {
             "prompt_ids": [segment.prompt_ids for segment in segments],
             "completion_ids": [segment.ids for segment in segments],
@@ -195,6 +148,12 @@ class TRLAdapter:
             "benchmax_metrics": numbers,
         }
 
+    def _segments_of(self, outcome: Outcome, siblings: list[Outcome], filler: int) -> list[Segment]:
+        return trainable(outcome, filler)
+
+    def _examples_for(self, prompts: list[Any], trainer: Any) -> list[Example]:
+        return [self._example(prompt) for prompt in prompts]
+
     def _example(self, prompt: Any) -> Example:
         key = prompt[0].get(_KEY) if isinstance(prompt, list) and prompt else None
         if key not in self._examples:
@@ -203,50 +162,9 @@ class TRLAdapter:
             )
         return self._examples[key]
 
-    def _play(self, trainer: Any, tokenizer: Any, examples: list[Example]) -> list[Outcome]:
-        rounds, args = _Rounds(len(examples)), trainer.args
-        config = trainer.accelerator.unwrap_model(trainer.model).config.get_text_config()
-        context = args.vllm_max_model_length if trainer.use_vllm else None
-        context = context or getattr(config, "max_position_embeddings", None)
-
-        def policy(position: int) -> TokenPolicy:
-            return TokenPolicy(
-                tokenizer,
-                lambda prompt, *_: rounds.generate(position, prompt),
-                max_tokens=args.max_completion_length or context or 1024,
-                max_completion_tokens=args.max_completion_length,
-                max_context_tokens=context,
-                stop_ids=trainer.eos_token_ids,
-                template_arguments=args.chat_template_kwargs,
-            )
-
-        policies = [policy(position) for position in range(len(examples))]
-        plays = [submit(play(self.env, *pair)) for pair in zip(examples, policies, strict=True)]
-        try:
-            for future in plays:
-                future.add_done_callback(rounds.ended)
-            # Generation is a collective step, so a process that has finished takes part until all have.
-            while any(_gather(trainer, [bool(turns := rounds.take())])):
-                for future in plays:
-                    if future.done():
-                        future.result()  # Stops at a FatalError.
-                batch = [turn.prompt for turn in turns] or [[tokenizer.eos_token_id]]
-                # The step of TRL's own tool loop: it knows vLLM, continuous batching, FSDP and DeepSpeed.
-                ids, logprobs, *_ = trainer._generate_single_turn(batch, None, {}, 1)
-                for n, turn in enumerate(turns):
-                    if turn.result.set_running_or_notify_cancel():
-                        sampled = None if logprobs is None else list(logprobs[n])
-                        turn.result.set_result(
-                            Sample(prompt_ids=turn.prompt, output_ids=ids[n], logprobs=sampled)
-                        )
-            return [future.result() for future in plays]
-        finally:
-            for future in plays:
-                future.cancel()
-
     def _score(self, trainer: Any, own: list[Outcome], size: int) -> list[Outcome]:
         """Return every process's outcomes. A group may span several; the one where it starts scores it."""
-        everyone = _gather(trainer, own)
+        everyone = gather(trainer, own)
         first = trainer.accelerator.process_index * len(own)
         starts = [position for position in range(first, first + len(own)) if position % size == 0]
         groups = [everyone[start : start + size] for start in starts]
@@ -255,4 +173,4 @@ class TRLAdapter:
                 f"TRL's batch does not repeat each prompt {size} times in a row, so it has no groups."
             )
         scoring = [submit(self.env.score_group(group)) for group in groups]
-        return _gather(trainer, [outcome for future in scoring for outcome in future.result()])
+        return gather(trainer, [outcome for future in scoring for outcome in future.result()])
