@@ -9,6 +9,7 @@ from .._kernel._errors import DataError, UsageError
 from .._kernel._records import Example
 from ._examples import make_examples
 from ._selection import selected_examples
+from ._unsplit import warning_if_unsplit
 
 
 def read_examples(env: Env, split: str | None, skipped: collections.Counter[str]) -> Iterator[Example]:
@@ -27,5 +28,5 @@ def read_examples(env: Env, split: str | None, skipped: collections.Counter[str]
         raise DataError(f"The rows of {env.name} must be a list or an iterator, not {type(rows).__name__}.")
     examples = make_examples(env, rows, env._hooks["preprocess"], skipped)
     if ratio is None:
-        return examples
+        return warning_if_unsplit(env, split, examples) if split in ("train", "eval") else examples
     return (e for e in examples if (int(e.id[:8], 16) < ratio * 16**8) == (split != "train"))

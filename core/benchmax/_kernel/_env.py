@@ -55,6 +55,8 @@ class _State:
     opening: asyncio.Future[None] | None = None
     skipped: collections.Counter[str] = attrs.Factory(collections.Counter)
     dropped: dict[str, int] = attrs.Factory(dict)
+    first_tasks: dict[str, str] = attrs.Factory(dict)  # How each split that was read began.
+    warned_of_unsplit_data: bool = False
 
 
 class Env:

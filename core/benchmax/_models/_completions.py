@@ -14,11 +14,13 @@ from .._kernel._tokens import Sample
 _NOTHING: tuple[Any, ...] = (None, [], {})
 
 
-def parse_reply(body: bytes, *, capture_tokens: bool) -> Reply:
+def parse_reply(body: bytes, *, capture_tokens: bool, is_chat: bool = True) -> Reply:
     """Read a chat completion, or raise ValueError."""
     try:
         data = loads(body)
         choice = data["choices"][0]
+        if not is_chat:
+            choice["message"] = {"content": choice["text"]}
         finish = _finish_reason(choice)
         cut_short = read_ending(finish)
         if not cut_short and (choice.get("error") or data.get("error")):
@@ -96,6 +98,7 @@ def _sample(data: dict[str, Any], choice: dict[str, Any]) -> Sample:
         raise UsageError(
             "The server returned no token ids. Capturing them needs vLLM's or SGLang's return_token_ids."
         )
-    entries = (choice.get("logprobs") or {}).get("content")
-    logprobs = [entry["logprob"] for entry in entries] if entries else None
+    given = choice.get("logprobs") or {}
+    entries = given.get("content")
+    logprobs = [entry["logprob"] for entry in entries] if entries else given.get("token_logprobs")
     return Sample(prompt_ids=prompt, output_ids=output, logprobs=logprobs)

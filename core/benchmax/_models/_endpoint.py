@@ -151,18 +151,31 @@ class Endpoint:
         fields = {**self._fields, "messages": request.messages}
         if request.tools:
             fields["tools"] = request.tools
+        return await self._send(fields, request)
+
+    async def complete_ids(self, prompt_ids: list[int], max_tokens: int, rollout_id: str = "") -> Reply:
+        """Continue token ids, through vLLM's `/completions`. The reply's `tokens` holds what was sampled."""
+        fields = {**self._fields, "prompt": prompt_ids, "max_tokens": max_tokens}
+        request = Request(messages=[], rollout_id=rollout_id)
+        return await self._send(fields | {"return_token_ids": True, "logprobs": 0}, request)
+
+    async def _send(self, fields: dict[str, Any], request: Request) -> Reply:
+        is_chat = "messages" in fields
         if "seed" in fields:
             fields["seed"] = _sibling_seed(fields["seed"], sibling_index.get())
         dialect, attempt = self._dialect, 0
         while True:
             try:
-                answer = await self._attempt(dumps(dialect.write(fields)), request.rollout_id)
+                body = dumps(dialect.write(fields) if is_chat else fields)
+                answer = await self._attempt(body, request.rollout_id, is_chat)
                 if isinstance(answer, _Refusal):
                     answer = self._as_ending(answer, request) or answer
                 if isinstance(answer, Reply):
                     self._adopt(dialect)
                     return answer
-                changed = answer.status in (400, 422) and dialect.after_refusal(fields, answer.said)
+                changed = (
+                    is_chat and answer.status in (400, 422) and dialect.after_refusal(fields, answer.said)
+                )
                 if not changed:
                     raise await self._explain(answer)
                 dialect = changed
@@ -182,15 +195,16 @@ class Endpoint:
                 logger.warning("%s refuses the field %r in messages, so it is not sent.", self.base_url, name)
             self._dialect |= dialect
 
-    async def _attempt(self, body: bytes, rollout_id: str) -> Reply | _Refusal:
+    async def _attempt(self, body: bytes, rollout_id: str, is_chat: bool) -> Reply | _Refusal:
         import aiohttp
 
+        url = self._url if is_chat else f"{self.base_url}/completions"
         session, headers = await self._session(), None
         if self.auth is not None:
-            context = AuthContext(url=self._url, model=self.model, rollout_id=rollout_id)
+            context = AuthContext(url=url, model=self.model, rollout_id=rollout_id)
             headers = await self.auth.headers_for_request(context)
         try:
-            async with session.post(self._url, data=body, headers=headers, allow_redirects=False) as response:
+            async with session.post(url, data=body, headers=headers, allow_redirects=False) as response:
                 data = await _read(response)
         except TimeoutError as error:
             if isinstance(error, aiohttp.ConnectionTimeoutError) and not self._answered:
@@ -208,10 +222,10 @@ class Endpoint:
         status = response.status
         if status == 200:
             try:
-                reply = parse_reply(data, capture_tokens=self.capture_tokens)
+                reply = parse_reply(data, capture_tokens=self.capture_tokens or not is_chat, is_chat=is_chat)
             except ValueError as error:
                 if response.content_type == "text/html" and not self._answered:
-                    raise UsageError(f"{self._url} is a web page, not a model server.") from error
+                    raise UsageError(f"{url} is a web page, not a model server.") from error
                 if not (inside := _refusals.error_in(data)):
                     raise _Retry(f"{self.base_url} sent an unusable reply: {error}") from error
                 status, data = _refusals.status_in(inside), dumps({"error": inside})
@@ -222,7 +236,7 @@ class Endpoint:
         for value in (headers or {}).values():
             said = said.replace(value.removeprefix("Bearer "), "<redacted>")
         wait = _refusals.retry_after(response.headers.get("Retry-After"))
-        cause, text = f"HTTP {response.status} from {self._url}: {said[:1000]}", _refusals.body_text(data)
+        cause, text = f"HTTP {response.status} from {url}: {said[:1000]}", _refusals.body_text(data)
         return _Refusal(
             status=status, cause=cause, said=said, body=text, retry_after=wait, headers=headers or {}
         )
@@ -269,7 +283,7 @@ class Endpoint:
             return UsageError(f"{cause}\nCheck the key and the account's credit.")
         said = refusal.said
         if status not in _INVALID or self.model in said or "model" in said.lower().split()[:3]:
-            served = await self._served_models(refusal.headers)
+            served = await self.served_models()
             if served and self.model not in served:
                 return UsageError(
                     f"{self.base_url} has no model {self.model!r}. {suggest(self.model, served)}"
@@ -289,16 +303,18 @@ class Endpoint:
             return UsageError(f"{cause}\nThe server refuses every request.")
         return EndpointError(cause)
 
-    async def _served_models(self, headers: Mapping[str, str]) -> list[str]:
-        session = await self._session()
+    async def served_models(self) -> dict[str, dict[str, Any]]:
+        """Return what the server's `/models` says of each model, by name. It is empty if that cannot be read."""
+        session, context = await self._session(), AuthContext(url=f"{self.base_url}/models", model=self.model)
+        headers = await self.auth.headers_for_request(context) if self.auth else {}
         with contextlib.suppress(Exception):
             url = f"{self.base_url}/models"
             async with (
                 asyncio.timeout(5),
                 session.get(url, headers=headers, allow_redirects=False) as response,
             ):
-                return [str(model["id"]) for model in loads(await _read(response))["data"]]
-        return []
+                return {str(model["id"]): model for model in loads(await _read(response))["data"]}
+        return {}
 
 
 def _failed(cause: str, outage: str | None) -> EndpointError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import inspect
 import math
 import shutil
 import sys
@@ -142,9 +143,13 @@ def _policy(env: Env, flags: dict[str, Any]) -> Policy | Player:
         return ReferencePlayer()
     scheme, colon, rest = model.partition(":")
     policy: Policy
+    installed = colon and scheme in {entry.name for entry in entries("policies")}
+    factory = load_entry("policies", scheme) if installed else None
     if base_url:
-        policy = Endpoint(
-            model,
+        # A policy that takes `base_url` stands in for Endpoint. Otherwise the colon is part of the model's name.
+        own = factory if factory and "base_url" in inspect.signature(factory).parameters else None
+        policy = (own or Endpoint)(
+            rest if own else model,
             base_url=base_url,
             auth=EnvAuth(flags["api_key_env"]) if flags["api_key_env"] else None,
             timeout_seconds=flags["request_timeout"],
@@ -152,10 +157,12 @@ def _policy(env: Env, flags: dict[str, Any]) -> Policy | Player:
             capture_tokens=flags["capture_tokens"],
             **sampling,
         )
-    elif colon and scheme in {entry.name for entry in entries("policies")}:
-        policy = load_entry("policies", scheme)(rest, **sampling)
+    elif factory and "base_url" not in inspect.signature(factory).parameters:
+        policy = factory(rest, **sampling)
     else:
-        missing = f" Or install the package that offers the policy {scheme!r}." if colon else ""
+        missing = (
+            f" Or install the package that offers the policy {scheme!r}." if colon and not factory else ""
+        )
         raise UsageError(
             f"Give the server's address with --base-url, such as http://127.0.0.1:8000/v1.{missing}"
         )

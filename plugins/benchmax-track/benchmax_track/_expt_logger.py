@@ -102,6 +102,11 @@ class _Experiment:
         except Exception:  # There are none yet, or this key may only write.
             return 0
 
+    def step_job(self, step: int, metrics: dict[str, float]) -> Job:
+        place = {"step": step, "mode": self._mode}
+        scalars = [{"name": _PREFIX + name, "value": value, **place} for name, value in metrics.items()]
+        return Job(functools.partial(self._send, self._client.log_scalars, scalars), 1)
+
     def jobs(self, outcomes: Sequence[benchmax.Outcome], logs: Sequence[LogLine]) -> Iterator[Job]:
         self._step += len(outcomes)
         place = {"step": self._step, "mode": self._mode}

@@ -42,6 +42,9 @@ class Service(Protocol):
     def jobs(self, outcomes: Sequence[benchmax.Outcome], logs: Sequence[LogLine]) -> Iterable[Job]:
         """Turn one batch into requests."""
 
+    def step_job(self, step: int, metrics: dict[str, float]) -> Job:
+        """Turn a training step's figures into a request."""
+
     def finish(self, summary: dict[str, Any] | None) -> None:
         """Say that nothing more will come."""
 
@@ -71,6 +74,7 @@ class Outbox:
         self._summary: dict[str, Any] | None = None
         self._outcomes: list[benchmax.Outcome] = []
         self._logs: list[LogLine] = []
+        self._steps: list[dict[str, Any]] = []
         self._ungrouped: dict[str, tuple[float, benchmax.Outcome]] = {}
         self._sent_early: collections.OrderedDict[str, int] = collections.OrderedDict()
         self._lines_seen: collections.OrderedDict[str, int] = collections.OrderedDict()
@@ -98,6 +102,8 @@ class Outbox:
                     self._sent_early.pop(outcome.rollout_id, None)
                 else:
                     _remember(self._sent_early, outcome.rollout_id)
+            elif event.kind == "step":
+                self._steps += [event.data] if self._admit() else []
             elif event.kind == "run_start":
                 self._run, self._in_run = event.data, True
             elif event.kind == "run_end":
@@ -154,7 +160,7 @@ class Outbox:
             while self._ungrouped and self._ungrouped[name := next(iter(self._ungrouped))][0] <= now:
                 self._outcomes.append(self._ungrouped.pop(name)[1])
                 _remember(self._sent_early, name)
-            if not (self._outcomes or self._logs or self._jobs):
+            if not (self._outcomes or self._logs or self._steps or self._jobs):
                 return
         if not self._connected:
             self._service.connect(self._run)
@@ -162,6 +168,8 @@ class Outbox:
         self._send_jobs()
         with self._lock:
             outcomes, logs, self._outcomes, self._logs = self._outcomes, self._logs, [], []
+            steps, self._steps = self._steps, []
+        self._jobs.extend(self._service.step_job(data["step"], data["metrics"]) for data in steps)
         try:
             self._jobs.extend(list(self._service.jobs(outcomes, logs)))
         except Exception:

@@ -127,6 +127,8 @@ class _Run:
             settings=settings,
         )
         self._run.define_metric("*", step_metric="rollouts")
+        for curves in ("train/*", "eval/*"):
+            self._run.define_metric(curves, step_metric="step")
         self._facts["url"] = self._run.settings.sync_dir if self._run.offline else self._run.url
 
     def jobs(self, outcomes: Sequence[benchmax.Outcome], logs: Sequence[LogLine]) -> Iterator[Job]:
@@ -134,6 +136,9 @@ class _Run:
         yield Job(functools.partial(self._log, outcomes), len(outcomes) + len(logs))
         if time.monotonic() >= self._table_due:
             yield Job(self._log_table)
+
+    def step_job(self, step: int, metrics: dict[str, float]) -> Job:
+        return Job(functools.partial(self._run.log, {"step": step, **metrics}), 1)
 
     def _log(self, outcomes: Sequence[benchmax.Outcome]) -> None:
         if outcomes:

@@ -9,6 +9,7 @@ from ._local import LocalModel
 from ._policy import TokenPolicy
 from ._samplers import Part, Sampler
 from ._sft import check_sft
+from ._vllm import VLLMModel
 
 __all__ = [
     "Exported",
@@ -16,6 +17,7 @@ __all__ = [
     "Part",
     "Sampler",
     "TokenPolicy",
+    "VLLMModel",
     "check_sft",
     "export_env",
     "export_run",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from benchmax import Env, Example, UsageError
@@ -100,9 +100,13 @@ def text_prompt(env: Env, example: Example) -> list[dict[str, str]]:
 
 
 def verl_rows(env: Env, split: str | None = None) -> Iterator[dict[str, Any]]:
-    """Stream an environment's examples as rows for verl's `RLHFDataset`."""
+    """Stream a split as rows for verl's `RLHFDataset`."""
+    return verl_rows_of(env, examples_in_shares(env, split))
+
+
+def verl_rows_of(env: Env, examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
     spec = portable_spec(env)
-    for index, example in enumerate(examples_in_shares(env, split)):
+    for index, example in enumerate(examples):
         gold = example.ground_truth
         yield {
             "data_source": env.name,

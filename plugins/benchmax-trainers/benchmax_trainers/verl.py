@@ -7,6 +7,7 @@ import json
 from typing import Any
 
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopMetrics, AgentLoopOutput, register
+from verl.experimental.agent_loop.tool_parser import ToolParser
 
 from benchmax import EndpointError, Env, Example, Outcome, Sample, Segment, UsageError, play
 from benchmax.utils import await_on
@@ -88,12 +89,17 @@ class BenchmaxAgentLoop(AgentLoopBase):  # type: ignore[misc]
             why = "it may split a group between workers. Set trainer.use_v1=True"
             refuse_group_rewards(env, "verl's older trainer", why)
         config = self.rollout_config
+        # Some models write on after a tool call unless they are stopped there.
+        if after_calls := ToolParser.get_tool_parser(config.multi_turn.format, self.tokenizer).stop_token_ids:
+            stops = sorted({*(self._sampling.get("stop_token_ids") or ()), *after_calls})
+            self._sampling = self._sampling | {"stop_token_ids": stops}
         policy = TokenPolicy(
             self.tokenizer,
             self._generate,
             max_tokens=config.response_length,
             max_completion_tokens=config.response_length,
             max_context_tokens=config.get("max_model_len"),
+            stop_ids=after_calls,
             template_arguments=self.apply_chat_template_kwargs,
         )
         self._seen: list[int] = []

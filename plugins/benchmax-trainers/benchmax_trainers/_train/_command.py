@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import logging
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -113,9 +115,22 @@ def _split_env(name: str, data: str | None, options: list[str], plugins: tuple[s
     """Build the environment, splitting any data that has no splits."""
     env = cli.make_env(name, data, options, plugins)
     for part in leaves(env):
-        if ratio := ratio_to_split(part):
+        with _no_warnings():  # The advice to split the data is about to be taken.
+            ratio = ratio_to_split(part)
+        if ratio:
             say(f"The data of {part.name} has no splits, so {ratio:.0%} is held out, by a hash of the ids.")
             if part is env:  # As an option it is stored with the runs, so that they can be rescored.
                 return cli.make_env(name, data, [*options, f"eval_ratio={ratio}"], plugins)
             part.eval_ratio = ratio
     return env
+
+
+@contextlib.contextmanager
+def _no_warnings() -> Iterator[None]:
+    logger = logging.getLogger("benchmax")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

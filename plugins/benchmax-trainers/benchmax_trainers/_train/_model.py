@@ -113,7 +113,7 @@ def trainer_settings(settings: Settings, device: Any) -> dict[str, Any]:
         "seed": settings.seed,
         "use_cpu": device.type == "cpu",
         "bf16": uses_bfloat16(device),
-        "gradient_checkpointing": device.type != "cpu",
+        "activation_checkpointing": device.type != "cpu",
         "dataloader_pin_memory": False,
         "report_to": "none",
         "disable_tqdm": True,
