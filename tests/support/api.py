@@ -110,7 +110,7 @@ def surface():
         module = importlib.import_module(face)
         for name in module.__all__:
             yield from _members(f"{face}.{name}", getattr(module, name))
-    for group in ("envs", "plugins", "commands", "policies", "runners"):
+    for group in ("envs", "plugins", "commands", "policies", "runners", "samplers"):
         for point in importlib.metadata.entry_points(group=f"benchmax.{group}"):
             if point.module.partition(".")[0] not in FACES:
                 continue

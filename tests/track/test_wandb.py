@@ -73,3 +73,10 @@ async def test_a_wandb_that_raises_changes_no_reward(monkeypatch):
     env = benchmax.make(Chatty, plugins=[("wandb", {"mode": "offline"})])
     assert [outcome.reward for outcome in await play_all(env)] == [1.5] * 4 + [None] * 2
     assert env.reports()["wandb"]["dropped"] == 28
+
+
+async def test_a_trainings_curves_are_logged_by_step(service, tmp_path):
+    async with benchmax.make(Chatty, plugins=[("wandb", {"mode": "offline", "close_seconds": 200})]) as env:
+        env.emit("step", step=7, metrics={"eval/reward": 0.5})
+    (row,) = history(tmp_path / "wandb" / os.path.basename(env.reports()["wandb"]["url"]))
+    assert (row["step"], row["eval/reward"]) == (7, 0.5)

@@ -216,3 +216,18 @@ async def test_the_recipe_names_only_settings_that_verl_has(tmp_path):
     settings = re.findall(r"^  (\S+=\S+)", (ROOT / "examples/train_verl.sh").read_text(), re.MULTILINE)
     worker, _ = worker_and_batch(AgentLoopWorker, rows_of(SHOP, tmp_path), siblings(RIGHT), 1, *settings)
     assert worker.rollout_config.response_length == 2048
+
+
+async def test_the_tool_parsers_stop_tokens_reach_the_server(generate, tmp_path, monkeypatch):
+    from verl.experimental.agent_loop.tool_parser import HermesToolParser
+
+    asked, answer = [], Server.generate
+
+    def noting(self, request_id, *, prompt_ids, sampling_params):
+        asked.append(sampling_params.get("stop_token_ids"))
+        return answer(self, request_id, prompt_ids=prompt_ids, sampling_params=sampling_params)
+
+    monkeypatch.setattr(HermesToolParser, "stop_token_ids", [77])
+    monkeypatch.setattr(Server, "generate", noting)
+    await generate(rows_of(SHOP, tmp_path), siblings(RIGHT), 1)
+    assert asked == [[77]]

@@ -34,6 +34,7 @@ def test_the_printed_command_is_a_configuration_that_verl_loads(tmp_path, capsys
     ] == [12, 12]
 
 
-def test_what_verl_refuses_is_reported_before_it_starts(tmp_path, capsys):
-    assert dry_run(tmp_path / "out", "--micro-batch", "7", "--lora-rank", "100000") == 2
-    assert "verl refuses the configuration" in capsys.readouterr().err
+def test_what_verl_refuses_is_reported_before_it_starts(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
+    assert dry_run(tmp_path / "out") == 2
+    assert "verl refuses the configuration: real_train_batch_size (32)" in capsys.readouterr().err

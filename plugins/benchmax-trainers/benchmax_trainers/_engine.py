@@ -53,7 +53,9 @@ class Engine:
             raise EndpointError(f"On a CPU, a transcript and its reply may have {self._max_tokens:,} tokens.")
         manager, name = self._manager, os.urandom(8).hex()
         result: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        manager.register_result_handler(name, lambda output: result.done() or result.set_result(output))
+        manager.register_result_handler(
+            name, lambda output: None if result.done() else result.set_result(output)
+        )
         if manager.add_request(prompt, request_id=name, max_new_tokens=max_tokens) is None:
             raise FatalError("The model has stopped generating, after the error above.")
         try:
@@ -120,7 +122,8 @@ def _report_raw_logprobs(model: Any, runner: Any) -> Any:
     """
     import torch
 
-    sample, latest = runner._sample, []
+    sample = runner._sample
+    latest: list[Any] = []
 
     def note(_module: Any, _inputs: Any, result: Any) -> None:
         latest[:] = [result.logits[0].float().log_softmax(-1)]

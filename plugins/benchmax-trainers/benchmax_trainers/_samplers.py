@@ -60,6 +60,7 @@ class Uniform:
 
     def _next_of(self, index: int) -> Example:
         examples = self._parts[index].examples
+        place: int
         lap, place = divmod(self._state["passed"][index], len(examples))
         self._state["passed"][index] += 1
         if self._orders.get(index, (None,))[0] != lap:

@@ -36,7 +36,8 @@ class VLLMModel:
         chat_template_kwargs: Mapping[str, Any] | None = None,
         **settings: Any,
     ) -> None:
-        self.policy = Endpoint(model, base_url=base_url, **settings | {"capture_tokens": True})
+        settings["capture_tokens"] = True
+        self.policy = Endpoint(model, base_url=base_url, **settings)
         self._tokenizer, self._max_tokens, self._template_arguments = (
             tokenizer,
             max_tokens,

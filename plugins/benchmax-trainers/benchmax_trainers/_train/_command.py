@@ -7,9 +7,9 @@ import importlib.util
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import click
@@ -21,10 +21,11 @@ from ._output import echo_result, is_first_process, say
 from ._preparation import leaves, ratio_to_split
 from ._settings import Settings, require_same_training
 
+F = TypeVar("F", bound=Callable[..., Any])
 _NEEDED = ("torch", "transformers", "trl", "peft", "benchmax_view")
 
 
-def _count(*flags: str, default: int, text: str, least: int = 1) -> Any:
+def _count(*flags: str, default: int, text: str, least: int = 1) -> Callable[[F], F]:
     kind = click.IntRange(min=least)
     return click.option(*flags, type=kind, default=default, metavar="N", help=f"{text}  [default: {default}]")
 

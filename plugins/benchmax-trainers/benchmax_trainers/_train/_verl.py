@@ -140,6 +140,8 @@ def _check_with_verl(overrides: list[str]) -> None:
     try:
         with hydra.initialize_config_module("verl.trainer.config", version_base=None):
             config = hydra.compose("ppo_trainer", overrides=overrides)
+        if importlib.util.find_spec("vllm") is None:  # verl would ask vLLM whether it takes this rank.
+            config.actor_rollout_ref.model.lora_rank = 0
         validate_config(config, need_reference_policy(config), need_critic(config))
     except Exception as error:  # verl checks with assertions and with errors of many kinds.
         raise UsageError(f"verl refuses the configuration: {error}") from error
