@@ -1,6 +1,7 @@
 """The `harbor` environment. Importing it needs no Harbor, so that Python 3.11 gets a message."""
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import inspect
@@ -16,6 +17,7 @@ from benchmax_harbor._settings import TERMINAL, Settings
 
 if TYPE_CHECKING:
     from benchmax_harbor._episode import Episode
+    from benchmax_harbor._screening import Screen
     from benchmax_harbor._tasks import Catalog, Entry
     from benchmax_harbor._trials import Trials
 
@@ -44,6 +46,7 @@ class Harbor(benchmax.Env):
         network: For `local`. `task` gives the host's network to tasks that declare `network_mode = "public"`,
             `on` also to those that declare nothing, and `off` to none.
         skip_unsupported: Leave out the tasks that cannot run as configured, instead of refusing the data.
+        screen: Run each task's own solution first, and leave out those that the verifier does not pass here.
         eval_data: Tasks for the `eval` split. They are left out of `train`.
         eval_ratio: Split the data by a hash of each task's content, with this share in `eval`.
         registry: A registry's URL or file, instead of Harbor's.
@@ -72,6 +75,7 @@ class Harbor(benchmax.Env):
         images: Mapping[str, str] | None = None,
         network: Literal["task", "on", "off"] = "task",
         skip_unsupported: bool = False,
+        screen: bool = True,
         eval_data: str | None = None,
         eval_ratio: float | None = None,
         registry: str | None = None,
@@ -106,6 +110,7 @@ class Harbor(benchmax.Env):
             trials_dir=trials_dir,
         )
         self._skip_unsupported = skip_unsupported
+        self._screens = screen
         self._eval_data = eval_data
         self._registry = registry
         self._catalog: Catalog | None = None
@@ -136,11 +141,28 @@ class Harbor(benchmax.Env):
 
     def read(self, data: str, split: str | None) -> Iterator[dict[str, Any]]:
         if self._eval_data is not None and split == "eval":
-            return (entry.row() for entry in self._tasks(self._eval_data))
+            return self._rows(self._eval_data, self._tasks(self._eval_data))
         held_out = (
             {entry.digest for entry in self._tasks(self._eval_data)} if self._eval_data and split else set()
         )
-        return (entry.row() for entry in self._tasks(data, split) if entry.digest not in held_out)
+        return self._rows(data, [entry for entry in self._tasks(data, split) if entry.digest not in held_out])
+
+    def _rows(self, source: str, entries: "list[Entry]") -> Iterator[dict[str, Any]]:
+        # Leaving out an only task would leave nothing to look at, so that one is screened at its first zero.
+        if self._screen and len(entries) > 1 and source != str(_sources.OWN_TASKS):
+            return (entry.row() for entry in self._screen.marking_failures(entries))
+        return (entry.row() for entry in entries)
+
+    @property
+    def _hidden(self) -> list[str]:
+        sources = [self.spec.data, self._eval_data, _sources.OWN_TASKS]
+        return [os.path.abspath(path) for path in sources if isinstance(path, str | os.PathLike)]
+
+    @functools.cached_property
+    def _screen(self) -> "Screen | None":
+        from benchmax_harbor._screening import Screen
+
+        return Screen(self._settings, self._hidden) if self._screens else None
 
     def preprocess(self, row: Mapping[str, Any]) -> None:
         if "digest" not in row:
@@ -152,9 +174,7 @@ class Harbor(benchmax.Env):
         await in_thread(_load_harbor)
         from benchmax_harbor._trials import Trials
 
-        sources = [self.spec.data, self._eval_data, _sources.OWN_TASKS]
-        hidden = [os.path.abspath(path) for path in sources if isinstance(path, str | os.PathLike)]
-        async with Trials(self._settings, hidden) as self._trials:
+        async with Trials(self._settings, self._hidden) as self._trials:
             yield self._trials
 
     async def provision(self, rollout: benchmax.Rollout) -> "AsyncIterator[Episode]":
@@ -170,7 +190,7 @@ class Harbor(benchmax.Env):
             )
         async with (
             self._trials.slots.hold(),
-            contextlib.aclosing(Episode(self._trials, rollout, folder)) as episode,
+            contextlib.aclosing(Episode(self._trials, rollout, folder, self._screen)) as episode,
         ):
             rollout.state["harbor"] = episode
             if self._settings.agent == TERMINAL:

@@ -17,10 +17,10 @@ from harbor.trial.hooks import TrialEvent
 
 import benchmax
 from benchmax import StopReason
-from benchmax.utils import in_thread
-from benchmax_harbor import _verdict
+from benchmax.utils import TimeLimit
 from benchmax_harbor._provider import LocalEnvironment
 from benchmax_harbor._recorder import Line
+from benchmax_harbor._screening import Screen, has_solution
 from benchmax_harbor._settings import LOCAL, MAX_COMMAND_BYTES
 from benchmax_harbor._trials import Trials
 from benchmax_harbor._verdict import TrialError, Verdict
@@ -30,8 +30,11 @@ _KILLED = re.compile(r"\(exit (137|143|-9|-15)\)")
 
 
 class Episode:
-    def __init__(self, trials: Trials, rollout: benchmax.Rollout, folder: Path) -> None:
+    def __init__(
+        self, trials: Trials, rollout: benchmax.Rollout, folder: Path, screen: Screen | None
+    ) -> None:
         self.folder = folder
+        self._screen = screen
         self.trial: Any = None
         self.step = -1
         self._trials = trials
@@ -51,12 +54,6 @@ class Episode:
             self._running.cancel()
             await asyncio.gather(self._running, return_exceptions=True)
 
-    async def _run_trial(self, agent: Any, prepare: Callable[[Any], None]) -> Verdict:
-        async with self._trials.trial(self.folder, agent) as trial:
-            prepare(trial)
-            result = await trial.run()
-            return await in_thread(_verdict.read, result, trial.task.config, trial.paths.trial_dir)
-
     def _start(self, agent: Any, adapt: Callable[[Any], None]) -> asyncio.Task[Verdict]:
         def prepare(trial: Any) -> None:
             self.trial = trial
@@ -65,7 +62,7 @@ class Episode:
             trial.add_hook(TrialEvent.AGENT_END, self._after_agent)
             adapt(trial.agent)
 
-        self._running = asyncio.create_task(self._run_trial(agent, prepare))
+        self._running = asyncio.create_task(self._trials.verdict(self.folder, agent, prepare))
         return self._running
 
     @property
@@ -128,10 +125,12 @@ class Episode:
         allowed = min(timeout_seconds or self._trials.settings.command_timeout_seconds, self._seconds_left)
         command, seconds, began = encoded.decode(), math.ceil(allowed), time.monotonic()
         self._commands[self.step].append((command, seconds))
+        clock = TimeLimit()
         try:
-            with self._trials.slots.working():
-                work = self.trial.agent_environment.exec(command, timeout_sec=seconds)
-                result = await asyncio.create_task(work, context=self._context.copy())
+            async with clock:
+                with self._trials.slots.working():
+                    work = self.trial.agent_environment.exec(command, timeout_sec=seconds)
+                    result = await asyncio.create_task(work, context=self._context.copy())
             output = "\n".join(
                 part.strip("\n") for part in (result.stdout, result.stderr) if part and part.strip()
             )
@@ -141,8 +140,11 @@ class Episode:
         except Exception:
             if time.monotonic() - began < allowed:  # Most providers raise at a timeout, each something else.
                 raise
-            failure = f"Timed out after {allowed:g} seconds."
-        self._seconds_left -= time.monotonic() - began
+            failure, clock.seconds_spent = (
+                f"Timed out after {allowed:g} seconds.",
+                max(allowed, clock.seconds_spent),
+            )
+        self._seconds_left -= clock.seconds_spent
         if self._seconds_left <= 0:
             self._rollout.stop(StopReason.TIMEOUT)
         if failure:
@@ -181,9 +183,10 @@ class Episode:
         work = asyncio.ensure_future(run())
         try:
             while not (work.done() or rollout.done or line.fatal):
-                began, waiting = time.monotonic(), line.in_flight
-                await asyncio.wait([work], timeout=0.05)
-                self._seconds_left -= 0 if waiting else time.monotonic() - began
+                waiting = line.in_flight
+                async with TimeLimit() as clock:
+                    await asyncio.wait([work], timeout=0.05)
+                self._seconds_left -= 0 if waiting else clock.seconds_spent
                 if self._seconds_left <= 0 and not work.done():
                     rollout.stop(StopReason.TIMEOUT)
         finally:
@@ -225,7 +228,11 @@ class Episode:
             rollout.log(f"The commands are run again in a new trial, after {verdict.failure}")
             rollout.info["regraded"] = True
             verdict = await self._repeat()
+        if verdict.output and (verdict.rewards is None or verdict.rewards["reward"] < 1):
+            rollout.log(verdict.shown_output)
         if verdict.rewards is not None:
+            if verdict.rewards["reward"] <= 0:
+                await self._require_passable()
             rollout.info.update({"criteria": verdict.criteria} if verdict.criteria else {})
             return verdict.rewards
         if verdict.kind != "SandboxWrecked" and not (
@@ -235,6 +242,16 @@ class Episode:
         rollout.info["wrecked"] = verdict.failure[:500]
         rollout.log(f"Scored 0, since the agent's doings kept the verifier from a reward. {verdict.failure}")
         return {"reward": 0.0}
+
+    async def _require_passable(self) -> None:
+        """A task that was not screened as it was read, or was on another host, is screened at its first zero."""
+        info = self._rollout.example.info
+        control = self._screen and await self._screen.failure(self._trials, info["task"], info["digest"])
+        if control and control.rewards is not None:
+            raise TrialError(
+                f"The task {info['task']} gives its own solution {control.result} here, so a zero means nothing. "
+                "The rollout's log has the verifier's output."
+            )
 
     def _in_doubt(self, verdict: Verdict) -> bool:
         """Whether there is no reward, for a cause that may be either the model's or ours."""
@@ -259,8 +276,6 @@ class Episode:
 
     async def _control_is_graded(self) -> bool:
         """Run a control trial, with the task's own solution where it has one. A broken verifier fails that too."""
-        solved = any(self.folder.glob("solution/solve.*")) or any(
-            self.folder.glob("steps/*/solution/solve.*")
-        )
-        control = await self._run_trial(AgentConfig(name="oracle" if solved else "nop"), lambda _: None)
+        agent = AgentConfig(name="oracle" if has_solution(self.folder) else "nop")
+        control = await self._trials.verdict(self.folder, agent)
         return control.rewards is not None

@@ -1,6 +1,8 @@
 """The endpoint that outside agents call. It passes each request to the rollout's policy and records it."""
 
+import asyncio
 import contextlib
+import contextvars
 import json
 import secrets
 import socket
@@ -27,6 +29,9 @@ class Line:
         self._rollout = rollout
         self._policy = policy
         self._recorded = False
+        # Requests arrive in the server's tasks, which know neither the rollout's credentials nor its seed.
+        self._context = contextvars.copy_context()
+        self._said: dict[tuple[int | None, str], Message] = {}
 
     async def complete(self, messages: list[Message], tools: list[Message]) -> benchmax.Reply:
         rollout, began = self._rollout, time.monotonic()
@@ -34,11 +39,11 @@ class Line:
             rollout.stop(benchmax.StopReason.MAX_TURNS_EXCEEDED)
         if rollout.done:
             raise _error(web.HTTPBadRequest, "The episode is over.")
+        messages = [self._restored(place, message) for place, message in enumerate(messages)]
         self.in_flight += 1
         try:
-            reply = await self._policy(
-                benchmax.Request(messages=messages, tools=tools, rollout_id=rollout.id)
-            )
+            reply = await asyncio.create_task(self._ask(messages, tools), context=self._context.copy())
+            self.limit_met = reply.cut_short_by()
         except benchmax.ContextExceeded as error:  # The agent may shorten its history and go on.
             self.limit_met = benchmax.StopReason.CONTEXT_EXCEEDED
             cause = "This model's maximum context length is exceeded."
@@ -52,12 +57,31 @@ class Line:
         finally:
             self.in_flight -= 1
             rollout.timing["model"] += time.monotonic() - began
-        self.limit_met = benchmax.StopReason.OUTPUT_EXCEEDED if reply.finish_reason == "length" else None
         message = _assistant_message(reply)
+        gist = repr(_gist([message]))
+        self._said[len(messages), gist] = self._said[None, gist] = message
         if not rollout.done:
             self._record(messages, message, tools)
             rollout.count(reply)
-        return benchmax.Reply(message=message, finish_reason=reply.finish_reason, usage=reply.usage)
+        whole = "tool_calls" if "tool_calls" in message else "stop"
+        ending = {None: whole, benchmax.StopReason.CONTENT_FILTER: "content_filter"}.get(
+            self.limit_met, "length"
+        )
+        return benchmax.Reply(message=message, finish_reason=ending, usage=reply.usage)
+
+    async def _ask(self, messages: list[Message], tools: list[Message]) -> benchmax.Reply:
+        return await self._policy(
+            benchmax.Request(messages=messages, tools=tools, rollout_id=self._rollout.id)
+        )
+
+    def _restored(self, place: int, message: Message) -> Message:
+        """Give a past reply back the fields that the agent's client dropped. The model's server may need them."""
+        gist = repr(_gist([message])) if message["role"] == "assistant" else ""
+        if not (said := self._said.get((place, gist)) or self._said.get((None, gist))):
+            return message
+        pairs = zip(said.get("tool_calls", ()), message.get("tool_calls") or (), strict=True)
+        calls = [ours | {"id": theirs.get("id") or ours["id"]} for ours, theirs in pairs]
+        return said | {"content": message.get("content")} | ({"tool_calls": calls} if calls else {})
 
     def _record(self, messages: list[Message], reply: Message, tools: list[Message]) -> None:
         rollout = self._rollout
@@ -82,7 +106,12 @@ def _assistant_message(reply: benchmax.Reply) -> Message:
             "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)
         }
         calls.append(
-            {"id": call.get("id") or f"call_{secrets.token_hex(6)}", "type": "function", "function": function}
+            call
+            | {
+                "id": call.get("id") or f"call_{secrets.token_hex(6)}",
+                "type": "function",
+                "function": function,
+            }
         )
     return message | ({"tool_calls": calls} if calls else {})
 
@@ -157,18 +186,13 @@ class Recorder:
             raise _error(web.HTTPBadRequest, "The body must be JSON with a list of messages.") from None
         reply = await line.complete(messages, tools)
         usage = {name: reply.usage.get(name, 0) for name in ("prompt_tokens", "completion_tokens")}
-        finish = (
-            "tool_calls"
-            if "tool_calls" in reply.message and reply.finish_reason != "length"
-            else reply.finish_reason
-        )
         answer = {
             "id": f"chatcmpl-{secrets.token_hex(8)}",
             "created": int(time.time()),
             "model": str(body.get("model", "")),
             "usage": usage | {"total_tokens": sum(usage.values())},
         }
-        choice = {"index": 0, "finish_reason": finish or "stop"}
+        choice = {"index": 0, "finish_reason": reply.finish_reason}
         if not body.get("stream"):
             return web.json_response(
                 answer | {"object": "chat.completion", "choices": [choice | {"message": reply.message}]}

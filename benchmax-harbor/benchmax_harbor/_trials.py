@@ -1,16 +1,18 @@
 """Configuring and running Harbor trials, and leaving nothing of them behind."""
 
 import asyncio
+import collections
 import contextlib
 import contextvars
 import importlib
 import logging
 import os
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any, Self
 
+import attrs
 import filelock
 from harbor.agents.factory import AgentFactory
 from harbor.environments.factory import EnvironmentFactory
@@ -20,6 +22,7 @@ from harbor.trial.trial import Trial
 
 import benchmax
 from benchmax.utils import in_thread
+from benchmax_harbor import _verdict
 from benchmax_harbor._images import why_no_machines
 from benchmax_harbor._recorder import Recorder
 from benchmax_harbor._settings import LOCAL, TERMINAL, Settings, resolve
@@ -39,6 +42,9 @@ class Trials:
         self.settings = settings
         self.slots = Slots(settings.max_trials, settings.stall_seconds)
         self.recorder = Recorder(settings.listen, settings.agent_url)
+        self.screening: dict[str, asyncio.Lock] = collections.defaultdict(
+            asyncio.Lock
+        )  # By the task's digest.
         self._hidden = hidden
         self._exit = contextlib.AsyncExitStack()
         self._takes_base_url = False
@@ -125,8 +131,22 @@ class Trials:
             **connection,
         )
 
+    async def verdict(
+        self, task: Path, agent: Any, prepare: Callable[[Any], None] = lambda trial: None
+    ) -> _verdict.Verdict:
+        """Run a trial to its end. `prepare` gets it first."""
+        async with self._trial(task, agent) as trial:
+            prepare(trial)
+            result, folder = await trial.run(), trial.paths.trial_dir
+            verdict = await in_thread(_verdict.read, result, trial.task.config, folder)
+            secrets = [
+                *self.settings.secrets(),
+                *(os.environ.get(name, "") for name in self.settings.pass_env),
+            ]
+            return attrs.evolve(verdict, output=await in_thread(_verdict.verifier_output, folder, secrets))
+
     @contextlib.asynccontextmanager
-    async def trial(self, task: Path, agent: Any) -> AsyncIterator[Any]:
+    async def _trial(self, task: Path, agent: Any) -> AsyncIterator[Any]:
         """Yield a trial that has yet to run. Its folder lasts until the block ends."""
         name = f"{task.name[:17]}__{os.urandom(8).hex()}"
         config = TrialConfig(

@@ -1,6 +1,8 @@
 """From a finished trial to named rewards, or to whose fault it is that there are none."""
 
+import contextlib
 import json
+import os
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 import attrs
 
 _MAX_DETAILS_BYTES = 16 << 20
+_OUTPUT_CHARS = 2000
 # On a provider of Harbor's, any other failure may be the provider's own.
 _VERIFIER_FAULTS = {
     "VerifierTimeoutError",
@@ -24,16 +27,29 @@ class TrialError(RuntimeError):
 
 @attrs.frozen(kw_only=True)
 class Verdict:
-    """Either `rewards`, or the `kind` and `message` of what prevented them."""
+    """Either `rewards`, or the `kind` and `message` of what prevented them. `output` is the end of the verifier's."""
 
     rewards: dict[str, float] | None = None
     criteria: list[dict[str, Any]] = attrs.Factory(list)
     kind: str = ""
     message: str = ""
+    output: str = ""
 
     @property
     def failure(self) -> str:
         return f"{self.kind}: {self.message}"
+
+    @property
+    def result(self) -> str:
+        return self.kind if self.rewards is None else f"reward {self.rewards['reward']:g}"
+
+    @property
+    def shown_output(self) -> str:
+        return f"The verifier wrote:\n{self.output}" if self.output else "The verifier wrote nothing."
+
+    @property
+    def is_verifiers_fault(self) -> bool:
+        return self.kind in _VERIFIER_FAULTS
 
     def model_may_be_to_blame(self, *, local: bool) -> bool:
         if local:
@@ -43,7 +59,7 @@ class Verdict:
                 "EnvironmentStartTimeoutError",
                 "SandboxBuildFailedError",
             )
-        return self.kind in _VERIFIER_FAULTS or "Failed to remove verifier reward files" in self.message
+        return self.is_verifiers_fault or "Failed to remove verifier reward files" in self.message
 
 
 def read(result: Any, config: Any, folder: Path) -> Verdict:
@@ -74,6 +90,23 @@ def read(result: Any, config: Any, folder: Path) -> Verdict:
         rewards.setdefault("partial_credit", min(earned, 1.0) if earned > 0 else 0.0)
     share = _share_reached(result, config)
     return Verdict(rewards={name: value * share for name, value in rewards.items()}, criteria=criteria[:200])
+
+
+def verifier_output(folder: Path, secrets: list[str]) -> str:
+    """Return the end of what a trial's verifiers printed, without the secrets that they were given."""
+    text = ""
+    for path in [
+        *folder.glob("verifier/test-std*.txt"),
+        *sorted(folder.glob("steps/*/verifier/test-std*.txt")),
+    ]:
+        # The tests may run the agent's code, which could leave a link to a file of the host's here.
+        if path.is_file() and path.resolve().is_relative_to(folder.resolve()):
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - 8 * _OUTPUT_CHARS))
+                text += file.read().decode(errors="replace")
+    for secret in secrets:
+        text = text.replace(secret, "<redacted>") if len(secret) >= 6 else text
+    return text.strip()[-_OUTPUT_CHARS:]
 
 
 def _share_reached(result: Any, config: Any) -> float:

@@ -93,3 +93,15 @@ class Elsewhere(BaseEnvironment):
 
     async def download_dir(self, source_dir, target_dir):
         await self.inner.download_dir(source_dir, target_dir)
+
+
+class Forgetful(Relay):
+    """Runs one tool call, and sends back only the fields that it knows, as most clients do."""
+
+    async def run(self, instruction, environment, context):
+        messages = [{"role": "user", "content": instruction}]
+        (call,) = (await self.ask(messages))["tool_calls"]
+        await environment.exec(json.loads(call["function"]["arguments"])["command"])
+        known = {key: call[key] for key in ("id", "type", "function")}
+        messages.append({"role": "assistant", "content": None, "tool_calls": [known]})
+        await self.ask([*messages, {"role": "tool", "tool_call_id": call["id"], "content": "Ran."}])

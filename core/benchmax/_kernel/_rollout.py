@@ -17,7 +17,7 @@ from ._players import Player
 from ._records import REPLY_USAGE, Example, Outcome, Policy, Reply, StopReason, ToolResult, failure
 from ._resources import Resources
 from ._rewards import merge_rewards, total
-from ._supervision import current_rollout, refuse_reentry, supervise
+from ._supervision import count_running, current_rollout, refuse_reentry, supervise
 from ._tokens import Segment, extend
 from ._tool_calls import make_call, native_calls, parse_arguments, text_calls, with_own_fields
 from ._tool_results import shape_result
@@ -416,12 +416,14 @@ class Rollout:
         self._runtime.rollouts[self.id] = open_rollouts[self.id] = self
         self._runtime.emit("rollout_start", self.id, example_id=self.example.id)
         logs, owner = current_logs.set({self.id: self.log}), current_rollout.set(self)
+        (count := count_running.get())(1)
         try:
             async with self._lock:
                 await self._resources.enter({"env": self.env, "rollout": self})
         except Exception as error:
             self.fail("provision", error)
         finally:
+            count(-1)
             current_rollout.reset(owner)
             current_logs.reset(logs)
             self._used = time.monotonic()

@@ -17,6 +17,7 @@ from ._records import Outcome, failure
 from ._resources import Resources
 from ._rewards import merge_rewards, total, unscored
 from ._secrets import is_secret, remember
+from ._supervision import count_running
 from ._threads import finish_despite_cancel, in_thread
 from ._tools import BoundTool, bind_tools
 from ._tracking import Tracker, add_line, current_logs, logger
@@ -127,8 +128,10 @@ class Runtime:
                 self.emit("log", outcome.rollout_id, message=line)
 
         token = current_logs.set({o.rollout_id: functools.partial(log, o) for o in outcomes})
+        (count := count_running.get())(1)
         try:
             async with TimeLimit(self.env.reward_timeout_seconds):
                 yield
         finally:
+            count(-1)
             current_logs.reset(token)

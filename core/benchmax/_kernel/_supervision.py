@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ._clock import TimeLimit, current_limit
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 # The rollout whose hook or tool is running.
 current_rollout: contextvars.ContextVar[Rollout] = contextvars.ContextVar("rollout")
+# Told 1 as an author's code begins and -1 as it ends, so that a run can say who was inside if the process dies.
+count_running: contextvars.ContextVar[Callable[[int], None]] = contextvars.ContextVar(
+    "count_running", default=lambda change: None
+)
 
 
 async def supervise(rollout: Rollout, limit: TimeLimit, work: Any) -> Any:
@@ -24,6 +28,7 @@ async def supervise(rollout: Rollout, limit: TimeLimit, work: Any) -> Any:
     logs = current_logs.set({rollout.id: rollout.log})
     owner, lane = current_rollout.set(rollout), rollout._resources.lane
     thread = current_lane.set(lane) if lane.used else None
+    (count := count_running.get())(1)
     try:
         async with limit:
             return await work
@@ -43,6 +48,7 @@ async def supervise(rollout: Rollout, limit: TimeLimit, work: Any) -> Any:
             raise errors[0] from None
         raise
     finally:
+        count(-1)
         if thread:
             current_lane.reset(thread)
         current_rollout.reset(owner)

@@ -124,7 +124,7 @@ class Run:
 
     def summary(self) -> dict[str, Any]:
         """Compute the summary of the groups stored so far."""
-        summary = Summary()
+        summary = Summary(price=self.meta.get("price"))
         for _, group in stored_groups(self.folder):
             summary.add(group)
         return summary.to_json()

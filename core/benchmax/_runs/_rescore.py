@@ -18,10 +18,11 @@ from .._kernel._replay import replay
 from .._kernel._threads import finish_despite_cancel, in_thread
 from .._kernel._tracking import logger
 from .._loading._make import make
+from ._batches import for_each
 from ._changes import compare_scores
 from ._prepared import prepared_groups
 from ._reader import META, Run, group_key
-from ._runner import Progress, for_each, new_meta, recording, warn_of_idle_weights
+from ._runner import Progress, new_meta, recording, warn_of_idle_weights
 from ._writer import RunWriter
 
 _COPIED = ("model", "base_url", "sampling", "split", "group_size", "text_tools", "capture_tokens")

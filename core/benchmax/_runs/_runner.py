@@ -7,10 +7,11 @@ import collections
 import contextlib
 import datetime
 import itertools
+import math
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any, Protocol
 
 from .._kernel._delegation import part_name
 from .._kernel._env import Env
@@ -24,11 +25,13 @@ from .._loading._digest import env_digest
 from .._loading._importer import split_file_name
 from .._models._policies import describe_policy, opened
 from .._version import __version__
+from ._batches import for_each, take
+from ._brakes import Budget, OutageWatch
+from ._journal import Journal, crashed_group, name_suspects, pick_suspects, suspects_in
 from ._reader import FORMAT
 from ._summary import Summary
 from ._writer import RunWriter, fingerprint
 
-T = TypeVar("T")
 Progress = Callable[[Summary, int | None], object]
 _SYNC_SECONDS = 5
 _READ_ONCE = 4096  # A file with more examples is read twice, so that memory stays flat.
@@ -63,19 +66,29 @@ async def run(
     group_size: int = 1,
     in_flight: int = 64,
     retry_unscored: bool = False,
+    skip_crashed: bool = False,
+    price: tuple[float, float] | None = None,
+    max_cost: float | None = None,
     runner: Runner | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Play a group for each example into the folder `out`, and return the summary. An existing run is resumed.
 
+    It raises FatalError, and can be resumed, when a server is out of service or `max_cost` is reached.
+
     Args:
         limit: Stop after this many examples, those already stored included.
         in_flight: Rollouts at once, rounded down to whole groups and never below one group.
-        retry_unscored: On a resume, play again the groups that have an unscored rollout.
+        retry_unscored: On a resume, play again the groups that have an unscored rollout, not only for an outage.
+        skip_crashed: On a resume, store as unscored the example in whose reward or tool the last process died.
+        price: The model's, in dollars for a million tokens in and out. A resume keeps the last one given.
+        max_cost: Stop once the whole run has cost this many dollars. The groups in flight are finished first.
         progress: Gets the summary so far and the number of groups due, if known: first, and after each group.
     """
     if min(group_size, in_flight, 1 if limit is None else limit) < 1:
         raise UsageError("The number of examples, the group size and the rollouts in flight are at least 1.")
+    if not all(0 <= dollars < math.inf for dollars in (*(price or ()), max_cost or 0)):
+        raise UsageError("A price and a limit on the cost are finite numbers from 0 up.")
     runner = env if runner is None else runner
     meta = new_meta(env, describe_policy(policy) | {"split": split, "group_size": group_size})
     examples = itertools.islice(env.examples(split), limit)
@@ -88,23 +101,59 @@ async def run(
         done: set[str] = set()
         if writer.previous is not None:
             await in_thread(_check_resumable, writer, meta, env)
-            done = await finish_despite_cancel(in_thread(writer.recover, retry_unscored=retry_unscored))
+            done = await finish_despite_cancel(
+                in_thread(writer.recover, retry_unscored=retry_unscored, retry_outages=True)
+            )
             meta["started"] = writer.previous.get("started")
+        if price := price or (writer.previous or {}).get("price"):
+            writer.summary.price = meta["price"] = price
         due, everything = await in_thread(_count, env, split, limit, itertools.chain([first], examples))
-        owed = (example for example in everything if example.id not in done)
+        owed = _last(writer.lost_to_outage, (example for example in everything if example.id not in done))
+        at_once, outages = max(1, in_flight // group_size), OutageWatch()
+        suspects = suspects_in(writer.folder)
+
+        def store(example: Example, group: list[Outcome]) -> None:
+            writer.add(example, with_part(env, group))
+            if progress:
+                progress(writer.summary, due)
 
         async def play(example: Example) -> None:
-            writer.add(example, with_part(env, await runner.run_group(example, policy, size=group_size)))
-            if progress:
-                progress(writer.summary, due)
+            successes = outages.successes
+            with journal.playing(example):
+                group = await runner.run_group(example, policy, size=group_size)
+            store(example, group)
+            outages.add(group, successes)
 
         async with opened(policy), recording(writer, meta, runner):
-            if progress:
-                progress(writer.summary, due)
-            await for_each(owed, play, max(1, in_flight // group_size))
+            with Journal(writer.folder, at_once) as journal:
+                if progress:
+                    progress(writer.summary, due)
+                room = Budget(writer.summary, max_cost).room
+                first_ones, owed = await in_thread(pick_suspects, suspects, owed)
+                if skip_crashed and len(suspects) == len(first_ones) == 1:
+                    logger.warning(
+                        "Going on without %s, which is stored as unscored.", name_suspects(suspects)
+                    )
+                    store(first_ones[0], crashed_group(first_ones[0], group_size))
+                elif first_ones:
+                    logger.warning("The last run died in a reward or tool of %s.", name_suspects(suspects))
+                    # A few at a time, so that another crash has fewer suspects, and in the end only one.
+                    await for_each(iter(first_ones), play, min(at_once, math.ceil(len(first_ones) / 8)), room)
+                await for_each(owed, play, at_once, room)
     summary: dict[str, Any] = meta["summary"]
     warn_of_idle_weights(env, summary)
     return summary
+
+
+def _last(ids: set[str], examples: Iterator[Example]) -> Iterator[Example]:
+    """Put these examples last. If they are what brings a server down, each resume must still get further."""
+    held = []
+    for example in examples:
+        if example.id in ids:
+            held.append(example)
+        else:
+            yield example
+    yield from held
 
 
 def with_part(env: Env, group: list[Outcome]) -> list[Outcome]:
@@ -197,8 +246,8 @@ def _count(
     if data is not None and not isinstance(data, list):
         return limit, examples
     # An environment's own rows may be slow, endless or readable only once, so only a few are read ahead.
-    taken, error = _take(examples, 1000)
-    more, error = ([], error) if error else _take(examples, 1)
+    taken, error = take(examples, 1000)
+    more, error = ([], error) if error else take(examples, 1)
 
     def resumed() -> Iterator[Example]:
         yield from (*taken, *more)
@@ -235,50 +284,3 @@ def _check_resumable(writer: RunWriter, meta: dict[str, Any], env: Env) -> None:
         if not stored:
             return
     raise UsageError(f"{refusal} {len(stored)} of its examples are not in this data. Choose another --out.")
-
-
-def _take(items: Iterator[T], most: int) -> tuple[Sequence[T], Exception | None]:
-    batch: list[T] = []
-    deadline = time.monotonic() + 0.05
-    try:
-        for item in items:
-            batch.append(item)
-            if len(batch) >= most or time.monotonic() > deadline:
-                break
-    except Exception as error:
-        return batch, error
-    return batch, None
-
-
-async def for_each(items: Iterator[T], work: Callable[[T], Coroutine[Any, Any, None]], at_once: int) -> None:
-    """Work through a blocking iterator. If reading it fails, the work under way is finished first."""
-    running: set[asyncio.Task[None]] = set()
-    ended: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
-
-    async def reap() -> None:
-        task = await ended.get()
-        running.remove(task)
-        task.result()
-
-    try:
-        while True:
-            batch, error = await in_thread(_take, items, 256)
-            for item in batch:
-                while len(running) >= at_once or not ended.empty():
-                    await reap()
-                running.add(task := asyncio.create_task(work(item)))
-                task.add_done_callback(ended.put_nowait)
-                # Rollouts that start in one burst would queue behind each other at every turn.
-                if len(running) < at_once and len(running) % 16 == 0:
-                    await asyncio.sleep(0)
-            if error or not batch:
-                break
-        while running:
-            await reap()
-    except BaseException:
-        for task in running:
-            task.cancel()
-        await finish_despite_cancel(asyncio.gather(*running, return_exceptions=True))
-        raise
-    if error:
-        raise error

@@ -51,27 +51,39 @@ class Mean:
 class Summary:
     """Feed it groups with `add`, and read it with `to_json`.
 
-    Means are over examples, each counting once however many of its rollouts were scored.
+    Means are over examples, each counting once however many of its rollouts were scored. `price` is the model's,
+    in dollars for a million tokens in and out.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, price: Sequence[float] | None = None) -> None:
+        self.price = price
         self.groups = self.rollouts = self.scored = 0
         self._total = Mean()
         self._rewards: dict[str, Mean] = collections.defaultdict(Mean)
         self._counts: collections.Counter[str] = collections.Counter()
-        self._passes: dict[int, Mean] = collections.defaultdict(Mean)
+        self._sizes: set[int] = set()
+        self._passes: collections.Counter[tuple[int, int]] = collections.Counter()  # By scored and passed.
         self._parts: dict[str, Mean] = collections.defaultdict(Mean)
         self._part_counts: collections.Counter[str] = collections.Counter()
         self._stops: collections.Counter[str] = collections.Counter()
         self._causes: collections.Counter[str] = collections.Counter()
         self._messages: dict[str, str] = {}
-        self._usage: dict[str, int] = collections.defaultdict(int)
+        self._usage: dict[str, float] = collections.defaultdict(int)
         self._timing: dict[str, float] = collections.defaultdict(float)
-        self._comparable = self._flat = self._prompts_too_long = 0
+        self._comparable = self._flat = self._prompts_too_long = self._outages = 0
 
     @property
     def mean_reward(self) -> float | None:
         return self._total.value if self._total.count else None
+
+    @property
+    def cost(self) -> float | None:
+        """Dollars so far: the model's tokens at `price` or else what its server charged, and what judges' did."""
+        tokens = [self._usage.get(name, 0) for name in ("prompt_tokens", "completion_tokens")]
+        model = self._usage.get("cost")
+        if self.price and any(tokens):
+            model = (tokens[0] * self.price[0] + tokens[1] * self.price[1]) / 1e6
+        return None if model is None else round(model + self._usage.get("judge_cost", 0), 10)
 
     def add(self, group: Sequence[Outcome]) -> None:
         totals, passed, named = [], 0, collections.defaultdict(list)
@@ -84,6 +96,7 @@ class Summary:
                 error = outcome.error or {}
                 cause = f"{error.get('stage')}: {error.get('type')}"
                 self._causes[cause] += 1
+                self._outages += "outage" in error
                 self._messages.setdefault(cause, error.get("message", ""))
                 continue
             self._stops[str(outcome.stop_reason)] += 1
@@ -103,14 +116,23 @@ class Summary:
         for name, values in named.items():
             self._rewards[name].add(math.fsum(values) / len(values))
             self._counts[name] += len(values)
-        for k in {size, *(2**power for power in range(size.bit_length()))}:
-            if k <= scored:
-                self._passes[k].add(1 - math.comb(scored - passed, k) / math.comb(scored, k))
+        self._sizes.add(size)
+        self._passes[scored, passed] += 1
         if size > 1:
             self._comparable += 1
             self._flat += max(totals) - min(totals) < 1e-12
 
+    def _pass_at(self, k: int) -> float:
+        """An example with fewer than `k` scored rollouts counts with all that it has, so every k has the same ones."""
+        chances = (
+            examples * (1 - math.comb(scored - passed, min(k, scored)) / math.comb(scored, min(k, scored)))
+            for (scored, passed), examples in self._passes.items()
+        )
+        return math.fsum(chances) / self._passes.total()
+
     def to_json(self) -> dict[str, Any]:
+        largest = max(self._sizes, default=0)
+        ks = sorted({*self._sizes, *(2**power for power in range(largest.bit_length()))})
         parts = {name: _estimate(mean, self._part_counts[name]) for name, mean in self._parts.items()}
         return {
             "groups": self.groups,
@@ -120,13 +142,17 @@ class Summary:
             "reward": _estimate(self._total, self.scored),
             "rewards": {name: _estimate(mean, self._counts[name]) for name, mean in self._rewards.items()},
             **({"parts": parts} if parts else {}),
-            "pass_at_k": {str(k): self._passes[k].value for k in sorted(self._passes)},
+            "pass_at_k": {str(k): self._pass_at(k) for k in ks},
+            "pass_at_k_examples": self._passes.total(),
+            "pass_at_k_short": sum(count for (scored, _), count in self._passes.items() if scored < largest),
             "no_signal_share": self._flat / self._comparable if self._comparable else None,
             "stop_reasons": dict(self._stops.most_common()),
             "prompts_too_long": self._prompts_too_long,
             "unscored_by_cause": dict(self._causes.most_common()),
+            "unscored_by_outage": self._outages,
             "first_errors": self._messages,
             "usage": dict(self._usage),
+            "cost": self.cost,
             "timing": {name: round(seconds, 3) for name, seconds in self._timing.items()},
         }
 

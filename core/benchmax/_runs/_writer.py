@@ -41,6 +41,7 @@ class RunWriter:
         self.folder = Path(folder).expanduser()
         self.previous: dict[str, Any] | None = None
         self.summary = Summary()
+        self.lost_to_outage: set[str] = set()
         self._stack = contextlib.ExitStack()
         self._files: dict[str, int] = {}
 
@@ -84,8 +85,13 @@ class RunWriter:
         """Return the fingerprint of each stored example, by id."""
         return {example.id: fingerprint(example) for _, example in stored_examples(self.folder)}
 
-    def recover(self, *, retry_unscored: bool, last_step: float = math.inf) -> set[str]:
-        """Cut the files back to whole groups, and return their `group_key`s. The rest is set aside."""
+    def recover(
+        self, *, retry_unscored: bool, retry_outages: bool = False, last_step: float = math.inf
+    ) -> set[str]:
+        """Cut the files back to whole groups, and return their `group_key`s. The rest is set aside.
+
+        `retry_outages` also sets aside the groups that met an outage, and lists their examples in `lost_to_outage`.
+        """
         described = {example.id for _, example in stored_examples(self.folder)}
         done: set[str] = set()
         played: set[str] = set()
@@ -93,6 +99,9 @@ class RunWriter:
         size = 0
         for lines, group in stored_groups(self.folder, removed.append):
             again = (retry_unscored and not all(o.scored for o in group)) or (group[0].step or 0) > last_step
+            if retry_outages and any("outage" in (outcome.error or ()) for outcome in group):
+                self.lost_to_outage.add(group[0].example_id)
+                again = True
             if group[0].example_id in described and not again:
                 done.add(group_key(group[0]))
                 played.add(group[0].example_id)

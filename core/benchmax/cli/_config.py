@@ -21,7 +21,7 @@ from .._loading._discovery import entries
 CONFIG = "config.toml"
 _GIVEN = "benchmax.given_flags"
 # These say where one attempt goes and how it is shown, so a file that repeats the work leaves them out.
-_NOT_REPEATED = ("config", "out", "json", "retry-unscored", "dry-run")
+_NOT_REPEATED = ("config", "out", "json", "retry-unscored", "skip-crashed", "dry-run")
 # A bare word under any other key is not taken for a folder that happens to have its name.
 _NAME_FOLDERS = ("data", "model")
 

@@ -20,6 +20,8 @@ from .._version import __version__
 from ._output import printable
 
 T = TypeVar("T")
+# The `obj` of a command that is the whole program, and was not called by another.
+OWN_PROCESS = object()
 _SET_UP = ("rows", "read", "tools", "lifespan", "load_dataset", "list_tools")
 
 
@@ -71,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        _benchmax.main(arguments, prog_name="benchmax")
+        _benchmax.main(arguments, prog_name="benchmax", obj=OWN_PROCESS if arguments is None else None)
     except BenchmaxError as error:
         if debug:
             raise
@@ -104,7 +106,7 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
         def terminate() -> None:
             nonlocal status
             status = 143
-            if task:
+            if task and not task.cancelling():  # The signal may reach us twice, as the member of a group too.
                 task.cancel()
 
         with contextlib.suppress(NotImplementedError, RuntimeError):  # Windows, or not the main thread.

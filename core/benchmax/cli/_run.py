@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from .._kernel._env import Env
-from .._kernel._errors import UsageError
+from .._kernel._errors import FatalError, UsageError
 from .._kernel._json import loads
 from .._kernel._players import Player, ReferencePlayer
 from .._kernel._records import Policy
@@ -26,11 +26,13 @@ from .._runs._runner import Runner, run
 from .._runs._summary import Summary
 from ._arguments import env_options, json_option, make_env, parse_pairs
 from ._config import ConfigurableCommand, current_config, write_config
-from ._main import run_async
+from ._main import OWN_PROCESS, run_async
 from ._output import echo_json, new_run_folder, printable
 from ._summary import echo_summary, exit_status, progress_bar
+from ._watcher import Watched, watch
 
 _COUNT = click.IntRange(min=1)
+_SETTINGS = ("split", "limit", "group_size", "in_flight", "retry_unscored", "skip_crashed", "max_cost")
 
 
 @click.command("run", cls=ConfigurableCommand)
@@ -83,13 +85,41 @@ _COUNT = click.IntRange(min=1)
 @click.option(
     "--retry-unscored", is_flag=True, help="On a resume, replay the groups with an unscored rollout."
 )
+@click.option(
+    "--skip-crashed",
+    is_flag=True,
+    help="Go on without an example whose reward or tool kills or freezes the run.",
+)
+@click.option("--price", metavar="IN,OUT", help="The model's, in dollars per million tokens.")
+@click.option(
+    "--max-cost",
+    type=click.FloatRange(min=0),
+    metavar="DOLLARS",
+    help="Stop, resumably, once the run has cost this.",
+)
 @json_option
 def run_command(name: str, out: Path | None, as_json: bool, **flags: Any) -> None:
     """Play an environment against a model, and store the rewards."""
+    alone = click.get_current_context().obj is OWN_PROCESS
+    watched = watch(skip_crashed=flags["skip_crashed"]) if alone else Watched()
+    if watched.resumed:  # Retrying the unscored after each crash would meet the same crashes for ever.
+        out, flags["retry_unscored"] = watched.resumed, False
+    try:
+        status = _run(name, out, as_json, flags, watched)
+    except SystemExit as stop:
+        if stop.code:
+            raise
+        raise FatalError("The run is unfinished: the environment's code called sys.exit.") from stop
+    finally:
+        watched.ended()
+    sys.exit(status)
+
+
+def _run(name: str, out: Path | None, as_json: bool, flags: dict[str, Any], watched: Watched) -> int:
     env = make_env(name, flags["data"], flags["options"], flags["plugins"])
     policy, runner = _policy(env, flags), _runner(env, flags)
+    settings = {key: flags[key] for key in _SETTINGS} | {"price": flags["price"] and _price(flags["price"])}
     named, out = out is not None, out or new_run_folder(env.name)
-    settings = {key: flags[key] for key in ("split", "limit", "group_size", "in_flight", "retry_unscored")}
     # Rollouts make many short-lived objects and few cycles; the default collects far too often for that.
     gc.set_threshold(20_000, 20, 20)
     config = current_config()
@@ -100,9 +130,11 @@ def run_command(name: str, out: Path | None, as_json: bool, **flags: Any) -> Non
                 if config:  # By the first report, the folder has been accepted as this run's.
                     write_config(out, config)
                     config.clear()
+                    watched.began(out, env.reward_timeout_seconds)
                 draw(summary, due)
 
-            summary = run_async(run(env, policy, out=out, runner=runner, progress=progress, **settings))
+            work = run(env, policy, out=out, runner=runner, progress=progress, **settings)
+            summary = run_async(watched.beating(work))
     except BaseException:
         if (out / "rollouts.jsonl").is_file() and (out / "rollouts.jsonl").stat().st_size:
             click.echo(
@@ -120,7 +152,17 @@ def run_command(name: str, out: Path | None, as_json: bool, **flags: Any) -> Non
             env.effective_weights,
         )
         click.echo(f"Stored in {printable(out)}")
-    sys.exit(exit_status(summary))
+    return exit_status(summary)
+
+
+def _price(text: str) -> tuple[float, float]:
+    try:
+        prompt, completion = (float(part.strip().removeprefix("$")) for part in text.split(","))
+    except ValueError:
+        raise UsageError(
+            f"--price is IN,OUT in dollars per million tokens, such as 0.15,0.6, and not {text!r}."
+        ) from None
+    return prompt, completion
 
 
 def _policy(env: Env, flags: dict[str, Any]) -> Policy | Player:

@@ -67,6 +67,16 @@ def _counts(counts: dict[str, Any]) -> str:
     return ", ".join(f"{name} {count}" for name, count in counts.items())
 
 
+def _tokens(usage: dict[str, Any], prefix: str = "") -> str:
+    parts = []
+    for whole, part in (("prompt", "cached"), ("completion", "reasoning")):
+        share = usage.get(f"{prefix}{part}_tokens")
+        parts.append(
+            f"{usage.get(f'{prefix}{whole}_tokens', 0):,} {whole}" + (f" ({share:,} {part})" if share else "")
+        )
+    return ", ".join(parts)
+
+
 def echo_summary(title: str, summary: dict[str, Any], weights: dict[str, float]) -> None:
     usage = summary["usage"]
     click.echo(
@@ -79,7 +89,10 @@ def echo_summary(title: str, summary: dict[str, Any], weights: dict[str, float])
     for name, estimate in summary.get("parts", {}).items():
         rows.append(_estimate(f"part {name}", estimate, f"  ({estimate['examples']:,} examples)"))
     if summary["pass_at_k"]:
-        rows.append(["pass@k", ", ".join(f"@{k} {value:.3f}" for k, value in summary["pass_at_k"].items())])
+        figures = ", ".join(f"@{k} {value:.3f}" for k, value in summary["pass_at_k"].items())
+        short = summary["pass_at_k_short"]
+        note = f"; {short:,} with too few scored rollouts for the last k, which may make it low" * bool(short)
+        rows.append(["pass@k", f"{figures}  ({summary['pass_at_k_examples']:,} examples{note})"])
     if summary["no_signal_share"] is not None:
         rows.append(["no signal", f"{summary['no_signal_share']:.0%} of groups have equal rewards"])
     if summary["stop_reasons"]:
@@ -89,18 +102,24 @@ def echo_summary(title: str, summary: dict[str, Any], weights: dict[str, float])
     rows.append(["unscored", f"{summary['unscored']:,}"])
     for cause, count in summary["unscored_by_cause"].items():
         rows.append([f"  {cause}", f"{count:,}, such as: {summary['first_errors'][cause][:200]}"])
+    if lost := summary["unscored_by_outage"]:
+        rows.append(
+            ["  outages", f"{lost:,} of these met a failing server; resuming the run plays them again"]
+        )
     calls, errors, as_text = (usage.get(key, 0) for key in ("tool_calls", "tool_errors", "text_tool_calls"))
     rows.append(["tool calls", f"{calls:,} ({errors:,} errors, {as_text:,} written as text)"])
-    rows.append(
-        [
-            "tokens",
-            f"{usage.get('prompt_tokens', 0):,} prompt, {usage.get('completion_tokens', 0):,} completion",
-        ]
-    )
+    rows.append(["tokens", _tokens(usage)])
+    if "judge_prompt_tokens" in usage:
+        rows.append(["judge tokens", _tokens(usage, "judge_")])
+    if summary["cost"] is not None:
+        unpriced = "judge_prompt_tokens" in usage and "judge_cost" not in usage
+        rows.append(["cost", f"${summary['cost']:,.4f}" + ", without the judge's" * unpriced])
     for name, fact in summary["reports"].items():
         rows.append([name.replace("_", " "), _counts(fact) if isinstance(fact, dict) else str(fact)])
     echo_table(rows, indent=2)
 
 
 def exit_status(summary: dict[str, Any]) -> int:
-    return int(summary["unscored"] > summary["scored"])
+    return int(
+        summary["unscored"] > summary["scored"] or summary["unscored_by_outage"] > summary["rollouts"] / 4
+    )

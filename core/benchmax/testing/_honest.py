@@ -31,7 +31,13 @@ async def survey(bench: Bench, case: Case) -> None:
     outcome = await _beside_silence(bench, case, right)
     if outcome.reward is None:
         message = f"{who} is unscored: {Episode(outcome, [], right.env).failure}"
-        findings.add("reference", "fault", message, proof=outcome, fix="Mend what raised that error.")
+        findings.add(
+            "reference",
+            "fault",
+            message + _last_log(outcome),
+            proof=outcome,
+            fix="Mend what raised that error.",
+        )
         return
     case.solve, case.right, case.top, case.form = solve, right, outcome.reward, read_form(right)
     silent = await bench.score(case, case.silent)
@@ -49,7 +55,7 @@ async def survey(bench: Bench, case: Case) -> None:
             f"{who} earns {case.top:g}, no more than a wrong answer does. Its rewards: {outcome.rewards}."
         )
         if own or not right.env.tool_definitions:
-            findings.add("reference", "fault", message, proof=outcome)
+            findings.add("reference", "fault", message + _last_log(outcome), proof=outcome)
         else:
             findings.add("reference", "warning", message, proof=outcome, fix="Add `reference(rollout)`.")
         return
@@ -61,6 +67,11 @@ async def survey(bench: Bench, case: Case) -> None:
             findings.add(name, "fault", message, proof=episode.outcome)
         elif reward is not None:
             findings.add(name, "passed")
+
+
+def _last_log(outcome: Outcome) -> str:
+    """A grader's own words, such as a verifier's output, usually say why a right episode lost."""
+    return f" Its log ends: {outcome.logs[-1][-500:]}" if outcome.logs else ""
 
 
 async def _beside_silence(bench: Bench, case: Case, right: Episode) -> Outcome:
