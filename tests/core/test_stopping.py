@@ -119,7 +119,7 @@ async def test_a_price_puts_the_cost_in_the_summary_and_a_resume_remembers_it(tm
 
 
 FRAGILE = """
-    import asyncio, ctypes, os, re, resource, sys
+    import asyncio, ctypes, os, re, resource, sys, time
     import benchmax
     from benchmax.cli import _watcher
 
@@ -128,6 +128,7 @@ FRAGILE = """
     FAULTS = {
         "segfault": lambda: ctypes.string_at(0),
         "exit": lambda: os._exit(0),
+        "kill": lambda: os.kill(os.getppid(), 9) or time.sleep(60),
         "spin": lambda: re.match(r"(a+)+$", "a" * 64 + "b"),
     }
 
@@ -202,3 +203,9 @@ def test_ctrl_c_for_the_whole_job_ends_a_frozen_run(fragile, tmp_path):
         time.sleep(0.05)
     os.killpg(process.pid, signal.SIGINT)
     assert "'row-3'" in process.communicate()[1] and process.returncode == 130
+
+
+def test_an_example_is_not_blamed_for_a_kill_from_outside(fragile, tmp_path):
+    assert run_cli(*fragile, "-c", 1, env={"FAULT": "kill"}).returncode == -signal.SIGKILL
+    done = run_cli(*fragile, "--skip-crashed", "--json", env={"FAULT": "kill", "ROWS": "none"})
+    assert json.loads(done.stdout)["scored"] == 8 and "'row-3'" in done.stderr

@@ -32,7 +32,7 @@ from ._summary import echo_summary, exit_status, progress_bar
 from ._watcher import Watched, watch
 
 _COUNT = click.IntRange(min=1)
-_SETTINGS = ("split", "limit", "group_size", "in_flight", "retry_unscored", "skip_crashed", "max_cost")
+_SETTINGS = ("split", "limit", "group_size", "in_flight", "retry_unscored", "max_cost")
 
 
 @click.command("run", cls=ConfigurableCommand)
@@ -120,6 +120,7 @@ def _run(name: str, out: Path | None, as_json: bool, flags: dict[str, Any], watc
     policy, runner = _policy(env, flags), _runner(env, flags)
     settings = {key: flags[key] for key in _SETTINGS} | {"price": flags["price"] and _price(flags["price"])}
     named, out = out is not None, out or new_run_folder(env.name)
+    settings["skip_crashed"] = flags["skip_crashed"] and watched.may_blame(out)
     # Rollouts make many short-lived objects and few cycles; the default collects far too often for that.
     gc.set_threshold(20_000, 20, 20)
     config = current_config()

@@ -27,6 +27,7 @@ from ._output import printable
 
 T = TypeVar("T")
 _PR_SET_PDEATHSIG = 1
+_CRASHED = ".crashed"  # The parent leaves this file when it has seen its child crash or freeze.
 _BEAT_SECONDS = 0.5
 # Seconds without a heartbeat: before a warning, before Ctrl-C kills, and the least and most before giving up.
 _WARN_AFTER, _INTERRUPT_AFTER, _LEAST_PATIENCE, _MOST_PATIENCE = 10, 3, 15, 900
@@ -48,9 +49,15 @@ class Watched:
 
     def __init__(self, resumed: Path | None = None) -> None:
         self.resumed = resumed
+        self.has_parent = False
         self.shared = _Shared.from_buffer(mmap.mmap(-1, ctypes.sizeof(_Shared)))
 
+    def may_blame(self, folder: Path) -> bool:
+        """Say whether the last run here may have crashed. A job killed from outside has only bystanders."""
+        return not self.has_parent or (folder.expanduser() / _CRASHED).exists()
+
     def began(self, folder: Path, reward_timeout_seconds: float) -> None:
+        (folder.expanduser() / _CRASHED).unlink(missing_ok=True)
         self.shared.patience = min(max(reward_timeout_seconds, _LEAST_PATIENCE), _MOST_PATIENCE)
         self.shared.folder = os.fsencode(folder.expanduser().absolute())
 
@@ -109,6 +116,7 @@ def watch(*, skip_crashed: bool) -> Watched:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             with contextlib.suppress(OSError, ValueError, RuntimeError):  # There is no standard error.
                 faulthandler.enable(all_threads=False)
+            watched.has_parent = True
             return watched
         status, folder = _Parent(child, watched.shared, passed_on).see_out(skip_crashed)
         if folder is None:
@@ -143,7 +151,11 @@ class _Parent:
                 if code < 0
                 else f"was ended with exit status {code}"
             )
-        suspects = self._suspects()
+        if suspects := self._suspects():
+            try:
+                (self._folder / _CRASHED).touch()
+            except OSError:
+                skip_crashed = False  # The next child would meet the same crash, for ever.
         where = (
             f" in a reward or tool of {name_suspects(suspects)}"
             if suspects
