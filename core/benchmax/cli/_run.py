@@ -118,7 +118,8 @@ def run_command(name: str, out: Path | None, as_json: bool, **flags: Any) -> Non
 def _run(name: str, out: Path | None, as_json: bool, flags: dict[str, Any], watched: Watched) -> int:
     env = make_env(name, flags["data"], flags["options"], flags["plugins"])
     policy, runner = _policy(env, flags), _runner(env, flags)
-    settings = {key: flags[key] for key in _SETTINGS} | {"price": flags["price"] and _price(flags["price"])}
+    settings = {key: flags[key] for key in _SETTINGS}
+    settings["price"] = None if flags["price"] is None else _price(flags["price"])
     named, out = out is not None, out or new_run_folder(env.name)
     settings["skip_crashed"] = flags["skip_crashed"] and watched.may_blame(out)
     # Rollouts make many short-lived objects and few cycles; the default collects far too often for that.
