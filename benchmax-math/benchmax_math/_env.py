@@ -58,12 +58,14 @@ class Math(benchmax.Env):
         return generate(split, level=self.level, size=self.train_size, seed=self.seed)
 
     def preprocess(self, row: dict[str, Any], example: benchmax.Example) -> benchmax.Example | None:
-        gold = final_gold(example.ground_truth, row)
-        if gold is None:
-            raise benchmax.DataError(
+        golds = benchmax.accepted_answers(example, spell=lambda gold: final_gold(gold, row))
+        if not golds:
+            raise benchmax.MissingGold(
                 "This row has no answer, ground_truth, or solution with a \\boxed{} answer."
             )
-        return None if gold == example.ground_truth else example.replace(ground_truth=gold)
+        if len(golds) > 1 or "answer_aliases" in example.info:
+            example = example.replace(info=example.info | {"answer_aliases": golds[1:]})
+        return example if golds[0] == example.ground_truth else example.replace(ground_truth=golds[0])
 
     def tools(self) -> list[Callable[..., Any]]:
         return [calculate]
@@ -74,8 +76,10 @@ class Math(benchmax.Env):
 
     async def reward(self, rollout: benchmax.Rollout) -> dict[str, float]:
         answer = find_answer(rollout.answer, rollout.reply)
-        correct = await self.grader.agrade(answer, str(rollout.example.ground_truth), question(rollout))
-        return {"correct": float(correct)}
+        for gold in (rollout.example.ground_truth, *rollout.example.info.get("answer_aliases", ())):
+            if await self.grader.agrade(answer, str(gold), question(rollout)):
+                return {"correct": 1.0}
+        return {"correct": 0.0}
 
     async def reference(self, rollout: benchmax.Rollout) -> str:
         if expression := expression_for(question(rollout)):

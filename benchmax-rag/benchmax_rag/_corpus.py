@@ -18,9 +18,9 @@ from semantic_text_splitter import MarkdownSplitter, TextSplitter
 
 import benchmax
 from benchmax.cli import printable
+from benchmax.utils import unpack_cell
 
-from ._cells import unpacked
-from ._files import file_digest, located_rows, read_text
+from ._files import file_digest, located_rows, read_html, read_text, walk
 from ._html import html_lines
 from ._search import Passage
 
@@ -71,7 +71,7 @@ def pick(row: Mapping[str, Any], keys: Iterable[str]) -> str | None:
 
 def source_of(row: Mapping[str, Any]) -> str | None:
     """A chunk's file name, from the row or its metadata, or else its id."""
-    metadata = unpacked(row.get("metadata"))
+    metadata = unpack_cell(row.get("metadata"))
     places = (row, metadata) if isinstance(metadata, Mapping) else (row,)
     for keys in (SOURCE_KEYS, ID_KEYS):
         for place in places:
@@ -128,7 +128,7 @@ class Rows:
         if text_key is None and not any(plain_key(key) in TEXT_KEYS for key in row):
             raise benchmax.DataError(f"{where} has no text. Give it one of: {', '.join(TEXT_KEYS)}.")
         content = "" if text_key is None else row[text_key]
-        metadata = unpacked(row.get("metadata")) or {}
+        metadata = unpack_cell(row.get("metadata")) or {}
         if not isinstance(content, str) or not isinstance(metadata, dict):
             raise benchmax.DataError(f"{where}: the text must be a string and the metadata an object.")
         title = "" if title_key is None else str(row[title_key])
@@ -147,8 +147,7 @@ class Documents:
         if self.path.is_file():
             return {self.path.name: self.path}, Counter()
         files, others = {}, Counter[str]()
-        for folder, folders, names in os.walk(self.path):
-            folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
+        for folder, names in walk(self.path):
             for path in (Path(folder, name) for name in names if not name.startswith(".")):
                 if path.suffix.lower() in _MARKDOWN + _HTML + _TEXT and path.is_file():
                     files[unicodedata.normalize("NFC", path.relative_to(self.path).as_posix())] = path
@@ -174,15 +173,22 @@ class Documents:
     def __iter__(self) -> Iterator[Passage]:
         for name, path in self._files()[0].items():
             kind = path.suffix.lower()
-            text = read_text(path)
-            if kind in _HTML:
-                text = "\n\n".join(f"{'#' * level} {line}".strip() for level, line in html_lines(text))
+            text = _page_text(path) if kind in _HTML else read_text(path)
             heading = None if kind in _TEXT else _HEADING.search(text[:2_000])
             metadata = {"folder": name.rpartition("/")[0], "type": kind[1:]}
             title = heading[1].strip() if heading else ""
             splitter = TextSplitter if kind in _TEXT else MarkdownSplitter
             for chunk in _with_headings(_chunks(splitter, text, self.chunk_chars)):
                 yield Passage(source=name, title=title, content=chunk, metadata=metadata)
+
+
+def _page_text(path: Path) -> str:
+    text = "\n\n".join(f"{'#' * level} {line}".strip() for level, line in html_lines(read_html(path)))
+    if "\ufffd" in text:
+        logger.warning(
+            "Some characters of %s are lost. Save it as UTF-8, or declare its charset in it.", printable(path)
+        )
+    return text
 
 
 def _chunks(kind: type[TextSplitter | MarkdownSplitter], text: str, size: int) -> Iterator[str]:

@@ -145,7 +145,11 @@ class Rag(benchmax.Env):
         data = self.spec.data
         if data is None:
             return None
-        rows = benchmax.read_rows(data, "all") if isinstance(data, str | os.PathLike) else data
+        rows = (
+            benchmax.read_rows(data, "all", encoding=self.spec.encoding)
+            if isinstance(data, str | os.PathLike)
+            else data
+        )
         # Beside a corpus of the user's own, a column named "context" is only a column.
         return read_squad(rows, tables=self._corpus is None and self._given is None)
 

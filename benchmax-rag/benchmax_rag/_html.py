@@ -24,9 +24,10 @@ def html_lines(html: str | bytes, *, drop: str = "") -> list[tuple[int, str]]:
     """A page as ``(level, text)`` lines: 1 to 6 for a heading, 0 for anything else.
 
     A paragraph, a list item or a table row is one line, with `` | `` between cells. Scripts, navigation,
-    hidden elements and whatever matches the CSS selector ``drop`` are left out.
+    hidden elements and whatever matches the CSS selector ``drop`` are left out. Bytes are read in the charset that
+    they declare.
     """
-    tree = LexborHTMLParser(html)
+    tree = LexborHTMLParser(html, encoding=True)
     if tree.body is None:
         return []
     dropped = {node.mem_id for node in tree.body.css(f"{_UNSEEN}, {drop}" if drop else _UNSEEN)}

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import unicodedata
-from collections.abc import Iterator, Mapping
-from decimal import Decimal
+from collections.abc import Mapping
 from typing import Any
 
 import benchmax
+from benchmax.utils import unpack_cell
 
-from ._cells import listed, unpacked
 from ._corpus import SOURCE_KEYS, TEXT_KEYS, pick, plain_key, source_of
 from ._local import LocalIndex
 from ._rewards import chunk_overlap
@@ -23,21 +21,10 @@ _CHUNK_KEYS = ("reference_chunks", "reference_contexts", "references", "chunks")
 _GOLD_SOURCE_KEYS = ("sources", "gold_sources", *SOURCE_KEYS)
 
 
-def _answers_in(value: Any) -> Iterator[str]:
-    for item in listed(value):
-        if isinstance(item, list | tuple):
-            yield from _answers_in(item)
-        elif isinstance(item, Mapping):
-            parts = [item[key] for name in ("text", "value", "aliases") if (key := pick(item, [name]))]
-            if item and not parts and "text" not in item:
-                raise benchmax.DataError(f"an answer must be text or a list of texts, not {item!r:.80}")
-            yield from _answers_in(parts)
-        elif isinstance(item, bool):
-            yield from ("yes", "true") if item else ("no", "false")
-        elif isinstance(item, float):
-            yield from [] if math.isnan(item) else [format(Decimal(repr(item)), "f")]
-        elif item is not None and str(item).strip():
-            yield str(item).strip()
+def _listed(cell: Any) -> list[Any]:
+    """The items of a list, or the one value that is not a list."""
+    value = unpack_cell(cell)
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def gold_answers(example: benchmax.Example) -> list[str]:
@@ -45,9 +32,10 @@ def gold_answers(example: benchmax.Example) -> list[str]:
 
     Each may be text, a number, a truth value, a list, or SQuAD's or TriviaQA's object, also in a table's cell.
     """
+    own = benchmax.accepted_answers(example.replace(ground_truth=unpack_cell(example.ground_truth)))
     columns = {plain_key(key): value for key, value in example.info.items()}
-    values = (example.ground_truth, *(columns[name] for name in _ANSWER_KEYS if name in columns))
-    return list(dict.fromkeys(answer for value in values for answer in _answers_in(value)))
+    more = [unpack_cell(columns[name]) for name in _ANSWER_KEYS if name in columns]
+    return list(dict.fromkeys(own + benchmax.accepted_answers(benchmax.Example(ground_truth=more))))
 
 
 def with_gold(example: benchmax.Example, index: LocalIndex | None) -> benchmax.Example:
@@ -55,19 +43,16 @@ def with_gold(example: benchmax.Example, index: LocalIndex | None) -> benchmax.E
     info = dict(example.info)
     if reason := info.pop("_skip", None):
         raise benchmax.SkipExample(reason)
-    messages = example.messages
-    if not messages and (key := pick(info, ["query"])):
-        messages = [{"role": "user", "content": str(info.pop(key))}]
     answers = gold_answers(example)
 
     chunks_key = pick(info, _CHUNK_KEYS)
     # Beside reference chunks, a column named "source" more likely says where the question came from.
     sources_key = pick(info, _GOLD_SOURCE_KEYS[:2] if chunks_key else _GOLD_SOURCE_KEYS)
-    given = unpacked(info.pop(sources_key)) if sources_key else []
-    graded = given if isinstance(given, Mapping) else dict.fromkeys(listed(given), 1)
+    given = unpack_cell(info.pop(sources_key)) if sources_key else []
+    graded = given if isinstance(given, Mapping) else dict.fromkeys(_listed(given), 1)
     sources = {_checked(str(name), index): float(grade) for name, grade in graded.items() if float(grade) > 0}
     chunks = []
-    for chunk in listed(info.pop(chunks_key)) if chunks_key else []:
+    for chunk in _listed(info.pop(chunks_key)) if chunks_key else []:
         fields = chunk if isinstance(chunk, Mapping) else {"content": chunk}
         text = str(fields[key]) if (key := pick(fields, TEXT_KEYS)) else ""
         name = source_of(fields)
@@ -79,7 +64,7 @@ def with_gold(example: benchmax.Example, index: LocalIndex | None) -> benchmax.E
             sources.setdefault(name, 1.0)
         if text:
             chunks.append({"filename": name, "content": text})
-    if messages and not sources:
+    if example.messages and not sources:
         raise benchmax.DataError(
             "the question has no gold sources. Give it reference_chunks (each a filename and content) or "
             f"sources (a list of names); its other columns are {list(info)}"
@@ -87,7 +72,7 @@ def with_gold(example: benchmax.Example, index: LocalIndex | None) -> benchmax.E
     # Answers are kept once, so that correcting the ground truth leaves no stale copy.
     info = {key: value for key, value in info.items() if plain_key(key) not in _ANSWER_KEYS}
     info |= {"answer_aliases": answers[1:], "sources": sources, "reference_chunks": chunks}
-    return example.replace(messages=messages, ground_truth=answers[0] if answers else None, info=info)
+    return example.replace(ground_truth=answers[0] if answers else None, info=info)
 
 
 def _checked(name: str, index: LocalIndex | None) -> str:

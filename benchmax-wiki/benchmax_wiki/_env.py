@@ -135,7 +135,11 @@ class Wiki(benchmax.Env):
             return open_zim(path, self._zim_index_up_to) if is_zim else open_dump(path)
         if data is None:
             return IndexedLibrary(self._encyclopedia)
-        rows = benchmax.read_rows(data, "all") if isinstance(data, str | os.PathLike) else data
+        rows = (
+            benchmax.read_rows(data, "all", encoding=self.spec.encoding)
+            if isinstance(data, str | os.PathLike)
+            else data
+        )
         return IndexedLibrary(pooled_articles(rows), self.language)
 
     async def lifespan(self) -> AsyncIterator[None]:

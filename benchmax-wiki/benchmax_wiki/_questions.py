@@ -73,7 +73,7 @@ def with_gold(example: benchmax.Example) -> benchmax.Example:
     if str(info.get("answerable")).lower() == "false":
         raise benchmax.SkipExample("unanswerable")
     if example.messages and not answers:
-        raise benchmax.DataError(f"the question has no answer; its other columns are {list(info)}")
+        raise benchmax.MissingGold(f"the question has no answer; its other columns are {list(info)}")
     titles = {
         "supporting_titles": _supporting_titles(info),
         "paragraph_titles": list(dict.fromkeys(title for title, _ in _paragraphs(info))),

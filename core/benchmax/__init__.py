@@ -2,6 +2,7 @@
 
 from ._builtin._mixture import Mixture
 from ._bundles import bundle_digest, dump_bundle, inspect_bundle, load_bundle, local_wheels, validate_bundle
+from ._data._golds import MissingGold, accepted_answers
 from ._data._locate import read_rows
 from ._kernel._answer import find_answer, visible_text
 from ._kernel._delegation import Delegator, part_for, part_name
@@ -82,6 +83,7 @@ __all__ = [
     "IncompatiblePythonError",
     "InjectedAuth",
     "Mean",
+    "MissingGold",
     "Mixture",
     "ModelAuth",
     "Outcome",
@@ -108,6 +110,7 @@ __all__ = [
     "ToolResult",
     "UsageError",
     "__version__",
+    "accepted_answers",
     "bind_model_auth",
     "bundle_digest",
     "cache_dir",

@@ -1,6 +1,7 @@
 """Plumbing that plugins share with the core, so that there is one of each mechanism."""
 
 from ._builtin._fences import last_fenced_block
+from ._data._cells import unpack_cell
 from ._data._text import read_text
 from ._kernel._clock import TimeLimit, clock_stopped
 from ._kernel._files import replacing
@@ -27,5 +28,6 @@ __all__ = [
     "replacing",
     "retry_after",
     "run_sync",
+    "unpack_cell",
     "wait_on",
 ]

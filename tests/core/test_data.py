@@ -203,15 +203,21 @@ def test_hugging_face_names_go_through_the_real_datasets_library(tmp_path):
     (tmp_path / "owner/set").mkdir(parents=True)
     write_rows(tmp_path / "owner/set/test.jsonl", ROWS)
     write_rows(tmp_path / "owner/set/train.jsonl", ROWS[:1])
+    (tmp_path / "owner/pictures/test").mkdir(parents=True)
+    (tmp_path / "owner/pictures/test/a.png").write_bytes(b"\x89PNG")
     code = """if True:
-        import benchmax, json
+        import benchmax, json, sys
+        sys.modules["PIL"] = None
         print(json.dumps(list(benchmax.read_rows("hf:owner/set"))))
         try: list(benchmax.read_rows("nobody/nothing:config"))
+        except benchmax.DataError as error: print(error)
+        try: list(benchmax.read_rows("hf:owner/pictures"))
         except benchmax.DataError as error: print(error)
     """
     variables = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "home")}
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=variables, capture_output=True, text=True, check=True
     )
-    rows, refusal = done.stdout.splitlines()
+    rows, refusal, pictures = done.stdout.splitlines()
     assert json.loads(rows) == ROWS and "Hugging Face name" in refusal
+    assert "needs Pillow" in pictures and "no file" not in pictures

@@ -215,6 +215,23 @@ async def test_a_folder_is_cleaned_and_chunked_with_nothing_lost(make_rag, docs,
     assert "1 .pdf" in caplog.text
 
 
+def test_html_is_read_in_the_charset_that_it_declares(tmp_path, caplog):
+    (tmp_path / "said.html").write_bytes('<meta charset="windows-1251"><p>Привет cats'.encode("cp1251"))
+    (tmp_path / "silent.html").write_bytes("<p>Café dogs".encode("cp1252"))
+    assert LocalIndex(tmp_path).match("cats")[0].content == "Привет cats"
+    assert "silent.html are lost" in caplog.text and "said.html" not in caplog.text
+
+
+def test_a_linked_folder_is_followed_and_a_loop_is_reported(tmp_path, caplog):
+    for name in ("corpus", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "elsewhere/cats.md").write_text("Cats purr.")
+    (tmp_path / "corpus/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "corpus")
+    assert [hit.source for hit in LocalIndex(tmp_path / "corpus").match("cats")] == ["linked/cats.md"]
+    assert "back is not followed" in caplog.text
+
+
 def test_a_long_jsonl_row_is_chunked_under_one_source(tmp_path):
     rows = [{"id": 7, "text": "word " * 2_000 + "needle"}, {"id": 8, "filename": "f.md", "content": "short"}]
     index = LocalIndex(write_rows(tmp_path / "corpus.jsonl", rows))

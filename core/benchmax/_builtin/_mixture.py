@@ -18,10 +18,11 @@ from .._kernel._errors import UsageError, suggest
 from .._kernel._players import Player, ReferencePlayer
 from .._kernel._records import Example, Outcome, Policy
 from .._kernel._rollout import Rollout
+from .._kernel._spec import READING
 from .._loading._make import make
 
 _PATH = "mixture"
-_KEYS = ("env", "weight", "data", "options", "plugins", "split")
+_KEYS = ("env", "weight", "data", "options", "plugins", "split", *READING)
 
 
 class Mixture(Env):
@@ -33,14 +34,16 @@ class Mixture(Env):
 
     Args:
         parts: `{"math": 3, "qa": 1}`, or a list whose items are names, environments, `(environment, weight)`
-            pairs, or objects with `env` and optionally `weight`, `data`, `options`, `plugins` and `split`.
+            pairs, or objects with `env` and optionally `weight`, `split` and the arguments of `make`.
     """
 
     name = "mix"
 
     def __init__(self, parts: Mapping[Any, float] | Sequence[Any] | str) -> None:
-        if self.spec.data is not None:
-            raise UsageError("A mixture has no data of its own. Give `data` in each part.")
+        if self.spec.data is not None or self.spec.reading:
+            raise UsageError(
+                "A mixture has no data of its own. Give `data`, and how to read it, in each part."
+            )
         if isinstance(parts, str):
             parts = [name.strip() for name in parts.split(",")]
         entries = [_entry(item) for item in (parts.items() if isinstance(parts, Mapping) else parts)]
@@ -53,7 +56,7 @@ class Mixture(Env):
 
     def _build(self, entry: dict[str, Any]) -> Env:
         if isinstance(entry["env"], Env):
-            if self.spec.plugins or set(entry) & {"data", "options", "plugins"}:
+            if self.spec.plugins or set(entry) & {"data", "options", "plugins", *READING}:
                 raise UsageError(
                     "A part that is already built takes no data, options or plugins. Name it instead."
                 )
@@ -64,6 +67,7 @@ class Mixture(Env):
             data=entry.get("data"),
             plugins=[*entry.get("plugins", ()), *self.spec.plugins],
             options=shared | entry.get("options", {}),
+            **{key: entry.get(key) for key in READING},
         )
 
     def bundled_options(self) -> dict[str, Any]:

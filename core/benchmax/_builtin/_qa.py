@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
-from decimal import Decimal
-from typing import Any
 
+from .._data._golds import DECIMAL_GOLD, MissingGold, accepted_answers
 from .._kernel._env import Env
 from .._kernel._errors import DataError
 from .._kernel._matching import normalize_answer, token_f1
@@ -14,12 +13,6 @@ from .._kernel._records import Example, Row
 from .._kernel._rollout import Rollout
 
 _SYLLABLES = ("ba", "do", "fi", "gu", "ke", "lo", "mi", "nu", "pa", "ro", "si", "tu", "ve", "zo")
-
-
-def _golds(ground_truth: Any) -> list[str]:
-    values = ground_truth if isinstance(ground_truth, list) else [ground_truth]
-    texts = [format(Decimal(repr(value)), "f") if isinstance(value, float) else value for value in values]
-    return [str(text) for text in texts if text is not None and text != "NaN" and str(text).strip()]
 
 
 class QA(Env):
@@ -53,21 +46,24 @@ class QA(Env):
             question = "How many years passed between the founding of the oldest town and that of the newest?"
             yield {"id": f"{split}-{number}", "prompt": f"{facts} {question}", "answer": str(last - first)}
 
-    def preprocess(self, example: Example) -> None:
+    def preprocess(self, example: Example) -> Example | None:
         if not example.messages:
-            return
-        values = example.ground_truth if isinstance(example.ground_truth, list) else [example.ground_truth]
-        if any(isinstance(value, dict | list) for value in values):
+            return None
+        saved = example.ground_truth if isinstance(example.ground_truth, list) else [example.ground_truth]
+        if any(isinstance(value, list) for value in saved):
             raise DataError("the answer must be text, a number or a list of those.")
-        if not _golds(example.ground_truth):
-            raise DataError("no answer. Put one in a column named ground_truth or answer.")
+        if not (golds := accepted_answers(example)):
+            raise MissingGold("no answer.")
+        if golds == [str(value).strip() for value in saved] or DECIMAL_GOLD in example.info:
+            return None
+        return example.replace(ground_truth=golds if len(golds) > 1 else golds[0])
 
     async def reward(self, rollout: Rollout) -> dict[str, float]:
-        answer, golds = rollout.answer or "", _golds(rollout.example.ground_truth)
+        answer, golds = rollout.answer or "", accepted_answers(rollout.example)
         if not answer or len(answer) > 1000 + 10 * max(map(len, golds)):
             return {"correct": 0.0, "f1": 0.0}
         correct = normalize_answer(answer) in map(normalize_answer, golds)
         return {"correct": float(correct), "f1": max(token_f1(answer, gold) for gold in golds)}
 
     async def reference(self, rollout: Rollout) -> str:
-        return f"<answer>{_golds(rollout.example.ground_truth)[0]}</answer>"
+        return f"<answer>{accepted_answers(rollout.example)[0]}</answer>"

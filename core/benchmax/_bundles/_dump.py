@@ -32,6 +32,9 @@ def dump_bundle(
     data: Any = None,
     plugins: Sequence[Any] = (),
     options: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
+    prompt_template: str | None = None,
+    encoding: str | None = None,
     pip_dependencies: Sequence[str] = (),
     files: Sequence[str | os.PathLike[str]] = (),
     episodes: int = 3,
@@ -42,7 +45,7 @@ def dump_bundle(
     """Write an environment to a `.bmx` file and return its path, or raise BundlingError.
 
     Args:
-        env: An environment, or what `make` takes; then `data`, `plugins` and `options` go to `make`.
+        env: An environment, or what `make` takes; then the arguments from `data` to `encoding` go to `make`.
         pip_dependencies: Requirements for what the code imports. A class may list them under the same name.
         files: Files and folders that the code does not name, and paths among the options that should travel.
         episodes: How many reference episodes to record for `validate_bundle`.
@@ -50,9 +53,10 @@ def dump_bundle(
         include_data: Carry a local `data` file or folder.
         infer_dependencies: Declare each import from what is installed, instead of refusing it.
     """
+    reading: dict[str, Any] = {"columns": columns, "prompt_template": prompt_template, "encoding": encoding}
     if not isinstance(env, Env):
-        env = make(env, data=data, plugins=plugins, options=options)
-    elif data is not None or plugins or options:
+        env = make(env, data=data, plugins=plugins, options=options, **reading)
+    elif data is not None or plugins or options or any(reading.values()):
         raise BundlingError("An environment that is already built takes no data, plugins or options.")
     path = Path(out).expanduser()
     if path.suffix.lower() != ".bmx":

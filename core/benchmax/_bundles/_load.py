@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from .._data._mapping import checked_settings, merged_reading
 from .._data._selection import with_selection
 from .._kernel._env import Env
 from .._kernel._errors import (
@@ -58,13 +59,17 @@ def load_bundle(
     data: Any = None,
     plugins: Sequence[Any] = (),
     options: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
+    prompt_template: str | None = None,
+    encoding: str | None = None,
     digest: str | None = None,
     allow_python_mismatch: bool = False,
 ) -> Env:
     """Build the environment in a bundle, given as a path or as bytes. This runs its code, so load only what you trust.
 
-    `data` replaces the bundle's, and `plugins` and `options` are added to its own. With `digest`, any other bundle
-    is refused. Nothing is installed: a missing dependency raises BundleDependencyError.
+    `data` replaces the bundle's, and `plugins` and `options` are added to its own. `columns`, `prompt_template` and
+    `encoding` override the bundle's. With `digest`, any other bundle is refused. Nothing is installed: a missing
+    dependency raises BundleDependencyError.
     """
     folder, manifest = unpack(bundle)
     label = f"The bundle {manifest['name']}"
@@ -82,13 +87,18 @@ def load_bundle(
             raise
         raise BundleError(f"{label} failed to load: {error!r}") from error
     added = Spec(
-        name=_path_of(bundle, folder), data=data, plugins=tuple(plugins), options=dict(options or {})
+        name=_path_of(bundle, folder),
+        data=data,
+        plugins=tuple(plugins),
+        options=dict(options or {}),
+        **checked_settings(columns, prompt_template, encoding),
     )
     merged = attrs.evolve(
         own,
         data=own.data if data is None else data,
         plugins=(*own.plugins, *added.plugins),
         options={**own.options, **added.options},
+        **merged_reading(own.reading, added.reading, other_data=data is not None and own.data is not None),
     )
     merged = with_selection(merged, manifest["name"])
     # The run that the examples were selected from may have used the bundle's own data.

@@ -23,7 +23,7 @@ from .._kernel._delegation import Delegator, leaf_parts
 from .._kernel._env import Env
 from .._kernel._errors import BundleError, BundlingError
 from .._kernel._secrets import is_secret
-from .._kernel._spec import Spec
+from .._kernel._spec import READING, Spec
 from .._loading._discovery import load_entry, providers
 from .._loading._importer import import_file, import_from, split_file_name
 from .._loading._make import assigned_settings, build, find_class, rebuild
@@ -84,14 +84,18 @@ class Encoder:
                 f"{name}.{key}": str(p.annotation)
                 for key, p in constructor_parameters(type(plugin))[0].items()
             }
-        return encoded | {
-            "options": {
-                key: self.value(options[key], key, path="Path" in kinds.get(key, ""))
-                for key in sorted(options)
-            },
-            "plugins": [self._plugin(item) for item in plugins],
-            "data": self._data(spec.data) if self._include_data else None,
-        }
+        return (
+            encoded
+            | spec.reading
+            | {
+                "options": {
+                    key: self.value(options[key], key, path="Path" in kinds.get(key, ""))
+                    for key in sorted(options)
+                },
+                "plugins": [self._plugin(item) for item in plugins],
+                "data": self._data(spec.data) if self._include_data else None,
+            }
+        )
 
     def _plugin(self, item: Any) -> Any:
         if isinstance(item, tuple | list):
@@ -221,6 +225,7 @@ class Decoder:
     def spec(self, encoded: dict[str, Any]) -> Spec:
         options = {key: self.value(value) for key, value in encoded["options"].items()}
         fields = {key: self.value(encoded[key]) for key in ("plugins", "data")}
+        fields |= {key: encoded[key] for key in READING if key in encoded}
         return Spec(name=self.value(encoded["class"]), options=options, **fields)
 
     def value(self, value: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,38 @@ from .._kernel._errors import DataError
 from .._kernel._json import dumps, too_deep
 from .._kernel._limits import MAX_DEPTH, MAX_ROW_BYTES
 from ._splits import choose_splits
-from ._text import ROW_TOO_LARGE, LocatedRow, located
+from ._text import ROW_TOO_LARGE, LocatedRow, RowSource, located
+
+_MAX_GOLD_ITEMS = 64  # A longer list of numbers is an embedding or the like, and is left as it is.
 
 
-def _rows(rows: Iterable[dict[str, Any]], where: object) -> Iterator[LocatedRow]:
-    for number, row in enumerate(rows, 1):
+def _float32_restorer(kind: Any) -> Callable[[Any], Any] | None:
+    """Return a function that gives a value of this Arrow type with 0.1 for 0.10000000149, if it has any float32."""
+    import numpy
+    import pyarrow
+
+    if kind in (pyarrow.float16(), pyarrow.float32()):
+        narrow = numpy.float16 if kind == pyarrow.float16() else numpy.float32
+        return lambda value: value and float(str(narrow(value)))
+    if pyarrow.types.is_struct(kind):
+        inner = {field.name: restore for field in kind if (restore := _float32_restorer(field.type))}
+        if inner:
+            return lambda value: value and value | {name: inner[name](value.get(name)) for name in inner}
+    elif hasattr(kind, "value_field") and (restore := _float32_restorer(kind.value_type)):
+        return lambda items: list(map(restore, items)) if items and len(items) <= _MAX_GOLD_ITEMS else items
+    return None
+
+
+def _rows(rows: Iterable[dict[str, Any]], schema: Any, where: str, path: Path) -> Iterator[LocatedRow]:
+    import pyarrow
+
+    restore, source = schema and _float32_restorer(pyarrow.struct(list(schema))), RowSource(path)
+    for number, row in enumerate(map(restore, rows) if restore else rows, 1):
         if too_deep(row):
             raise DataError(f"{where}, row {number}: nested deeper than the limit of {MAX_DEPTH} levels.")
         if len(dumps(row)) > MAX_ROW_BYTES:
             raise DataError(f"{where}, row {number}: {ROW_TOO_LARGE}.")
-        yield located(row, f"{where}, row {number}")
+        yield located(row, f"{where}, row {number}", source)
 
 
 def _require_small_rows(metadata: Any, path: Path) -> None:
@@ -43,13 +65,14 @@ def read_columnar(path: Path, kind: str) -> Iterator[LocatedRow]:
             if kind == "parquet":
                 file = pyarrow.parquet.ParquetFile(stream, buffer_size=2**20)
                 _require_small_rows(file.metadata, path)
-                batches = file.iter_batches(64, use_threads=False)
+                schema, batches = file.schema_arrow, file.iter_batches(64, use_threads=False)
             elif stream.peek(6).startswith(b"ARROW1"):
                 table = pyarrow.ipc.open_file(stream)
-                batches = map(table.get_batch, range(table.num_record_batches))
+                schema, batches = table.schema, map(table.get_batch, range(table.num_record_batches))
             else:
                 batches = pyarrow.ipc.open_stream(stream)
-            yield from _rows((row for batch in batches for row in batch.to_pylist()), path)
+                schema = batches.schema
+            yield from _rows((row for batch in batches for row in batch.to_pylist()), schema, str(path), path)
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise DataError(f"{path}: not readable as {kind}: {error}") from error
 
@@ -61,14 +84,22 @@ def read_hub(name: str, split: str | None) -> Iterator[LocatedRow]:
     import datasets
 
     repository, _, config = name.partition(":")
+    found = False
     try:
         splits = datasets.load_dataset(repository, config or None, streaming=True)
         for chosen in choose_splits(split, list(splits), name):
-            yield from _rows(splits[chosen], name)
+            found, features = True, splits[chosen].features
+            yield from _rows(splits[chosen], features and features.arrow_schema, name, Path("hub"))
     except DataError:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:400]
+        if isinstance(error, ImportError) and "pillow" in cause.lower():
+            raise DataError(
+                f"{name} holds images, and reading them needs Pillow: pip install pillow"
+            ) from error
+        if found or isinstance(error, ImportError):
+            raise DataError(f"The Hugging Face data set {name} cannot be read: {cause}") from error
         raise DataError(
             f"There is no file {name}, and it failed as a Hugging Face name (NAME:CONFIG): {cause}"
         ) from error

@@ -1,139 +1,187 @@
-"""From rows to examples: the standard columns, the `preprocess` chain, and stable ids."""
+"""From rows to examples: the `preprocess` chain, rows with no gold, and stable ids."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
 import hashlib
+import itertools
 import json
-import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._kernel._errors import DataError, FatalError, SkipExample
-from .._kernel._hooks import Implementation
-from .._kernel._json import loads
+from .._kernel._errors import DataError, FatalError, SkipExample, UsageError
 from .._kernel._records import Example, Row
 from .._kernel._transcript import as_messages
 from ._counts import DiskCounter
+from ._golds import MissingGold
+from ._mapping import SAMPLE_ROWS
+from ._standard import standard_example, why_no_prompt
+from ._user_rows import RowReader
 
 if TYPE_CHECKING:
     from .._kernel._env import Env
 
-PROMPT_COLUMNS = ("prompt", "prompt_messages", "question", "problem", "task", "messages")
-ANSWER_COLUMNS = ("ground_truth", "answer")
-ID_COLUMNS = ("source_id", "id", "_id", "unique_id", "idx")
+FEW_ROWS = 10
 
 
-def column_key(name: object) -> str:
-    return str(name).strip().lower().replace(" ", "_").replace("-", "_")
+def read_ahead(items: Iterator[Any], wanted: Callable[[list[Any]], bool]) -> tuple[list[Any], Iterator[Any]]:
+    """Take items while more are `wanted`. Also return all the items, with any error raised only in its turn."""
+    head: list[Any] = []
+    failures = []
+    try:
+        for item in items:
+            head.append(item)
+            if not wanted(head):
+                break
+    except Exception as error:
+        failures.append(error)
+
+    def whole() -> Iterator[Any]:
+        yield from head
+        if failures:
+            raise failures[0]
+        yield from items
+
+    return head, whole()
 
 
-def _absent(value: Any) -> bool:
-    return (
-        value is None
-        or (isinstance(value, float) and math.isnan(value))
-        or (isinstance(value, str) and not value.strip())
-    )
+class ExampleMaker:
+    """One pass over some rows.
 
+    Args:
+        skipped: Counts the rows that are left out, by reason.
+        users_data: Read published layouts, with columns chosen from the first rows. An environment's own rows
+            have only the standard columns.
+        reader: Columns that were chosen already.
+    """
 
-def standard_example(row: Row) -> Example:
-    """Read the standard columns, in any letter case. The example has no messages if none of them is a prompt."""
-    keys = {column_key(key): key for key in row} | {key: key for key in row}
+    def __init__(
+        self,
+        env: Env,
+        skipped: collections.Counter[str],
+        *,
+        users_data: bool,
+        reader: RowReader | None = None,
+    ) -> None:
+        self.skipped, self.reader = skipped, reader
+        self.first: list[
+            tuple[Row | Example, Example]
+        ] = []  # The first rows that gave an example, each with it.
+        self.without_gold: list[str] = []  # Where the first such rows are.
+        self._env, self._hooks, self._users_data = env, env._hooks["preprocess"], users_data
+        self._made = self._missing = self._lacking_column = 0
+        self._missing_reason = self._first_missing = ""
 
-    def first(columns: tuple[str, ...]) -> Any:
-        present = [keys[column] for column in columns if column in keys]
-        return next((key for key in present if not _absent(row[key])), present[0] if present else None)
+    def examples(self, rows: Iterable[Row]) -> Iterator[Example]:
+        name = self._env.name
+        if self._users_data and self.reader is None:
+            rows = self._choose_columns(iter(rows))
+        with contextlib.closing(DiskCounter()) as seen:
+            for number, row in enumerate(rows, 1):
+                try:
+                    example, identity = self._preprocess(row)
+                except SkipExample as reason:
+                    text, skipped = str(reason) or "no reason given", self.skipped
+                    skipped[text if text in skipped or len(skipped) < 100 else "other reasons"] += 1
+                    continue
+                except Exception as error:
+                    where = getattr(row, "origin", f"row {number} of {name}")
+                    if isinstance(error, MissingGold):
+                        self._skip_for_no_gold(row, where, error)
+                        continue
+                    if isinstance(error, FatalError) and (
+                        not isinstance(error, DataError) or where in str(error)
+                    ):
+                        raise
+                    cause = error if isinstance(error, ValueError | DataError) else repr(error)
+                    raise DataError(f"{where}: {cause}") from error
+                digest = hashlib.sha256(f"{name}\0{identity}".encode(errors="replace"))
+                digest.update(b"\0%d" % seen.add(digest.digest()[:12]))
+                example = example.replace(id=digest.hexdigest()[:20])
+                self._made += 1
+                if self._users_data and self._made <= SAMPLE_ROWS:
+                    self.first.append((row, example))
+                yield example
+        self._refuse_if_golds_are_rare()
 
-    prompt_key, answer_key, id_key = first(PROMPT_COLUMNS), first(ANSWER_COLUMNS), first(ID_COLUMNS)
-    messages = []
-    if prompt_key is not None:
-        with contextlib.suppress(ValueError):
-            messages = _prompt_messages(row[prompt_key])
-    used = (prompt_key if messages else None, answer_key)
-    info = {key: value for key, value in row.items() if key not in used}
-    # A line of a run's examples.jsonl.
-    if isinstance(info.get("info"), dict) and "source_id" in row and prompt_key == "messages":
-        info = info["info"]
-    has_id = id_key is not None and not _absent(row[id_key])
-    return Example(
-        source_id=str(row[id_key]) if has_id else None,
-        messages=messages,
-        ground_truth=None if answer_key is None else row[answer_key],
-        info=info,
-    )
+    def _choose_columns(self, rows: Iterator[Row]) -> Iterator[Row]:
+        spec = self._env.spec
+        head, rows = read_ahead(rows, lambda head: len(head) < SAMPLE_ROWS and isinstance(head[-1], Mapping))
+        if sample := [row for row in head if isinstance(row, Mapping)]:
+            self.reader = RowReader(sample, spec)
+        elif head and (spec.columns or spec.prompt_template):
+            raise UsageError(f"{self._env.name} makes its own examples, so it takes no columns or template.")
+        return rows
 
-
-def _prompt_messages(prompt: Any) -> list[dict[str, Any]]:
-    if _absent(prompt):
-        raise ValueError("the prompt is empty")
-    if isinstance(prompt, str) and prompt.startswith("[") and '"role"' in prompt[:200]:
-        with contextlib.suppress(ValueError):  # Messages in a CSV cell.
-            return as_messages(loads(prompt), "user")
-    return as_messages(str(prompt) if isinstance(prompt, int | float) else prompt, "user")
-
-
-def _why_no_prompt(row: Row) -> str:
-    for key in row:
-        if column_key(key) in PROMPT_COLUMNS:
-            try:
-                _prompt_messages(row[key])
-            except ValueError as error:
-                return f"column {key!r}: {error}"
-            return f"column {key!r}: the prompt is empty"
-    columns = ", ".join(map(repr, list(row)[:20]))
-    return f"no prompt. Name a column {', '.join(PROMPT_COLUMNS[:5])}; this row has {columns}"
-
-
-def _preprocess(env: Env, row: Row | Example, hooks: list[Implementation]) -> tuple[Example, str]:
-    """Return the example, and the text that identifies it."""
-    unchecked = isinstance(row, Example)
-    if isinstance(row, Example):
-        example, row = row, row.to_json()
-    elif isinstance(row, Mapping):
-        example = standard_example(row)
-    else:
-        raise ValueError(f"a row is an object with named columns, not {type(row).__name__}")
-    raw_prompt = example.messages
-    for hook in hooks:
-        result = hook.call({"env": env, "row": row, "example": example})
-        if isinstance(result, Mapping):
-            made = standard_example(result)
-            result = made if made.source_id else made.replace(source_id=example.source_id)
-        if not isinstance(result, Example | None):
-            raise TypeError(f"{hook.label} returned {type(result).__name__}, not an Example, a row or None")
-        example = result or example
-    if not example.messages:
-        raise ValueError(_why_no_prompt(row))
-    if unchecked or example.messages is not raw_prompt:
-        example = example.replace(messages=as_messages(example.messages, "user"))
-    if example.source_id is not None:
-        return example, f"id:{example.source_id}"
-    prompt = raw_prompt or example.messages
-    if len(prompt) == 1 and isinstance(text := prompt[0].get("content"), str):
-        return example, f"text:{text}"
-    return example, f"messages:{json.dumps(prompt, sort_keys=True, default=str)}"
-
-
-def make_examples(
-    env: Env, rows: Iterable[Row], hooks: list[Implementation], skipped: collections.Counter[str]
-) -> Iterator[Example]:
-    with contextlib.closing(DiskCounter()) as seen:
-        for number, row in enumerate(rows, 1):
-            try:
-                example, identity = _preprocess(env, row, hooks)
-            except SkipExample as reason:
-                text = str(reason) or "no reason given"
-                skipped[text if text in skipped or len(skipped) < 100 else "other reasons"] += 1
+    def _preprocess(self, row: Row | Example) -> tuple[Example, str]:
+        """Return the example, and the text that identifies it."""
+        reader, unchecked = self.reader, isinstance(row, Example)
+        if isinstance(row, Example):
+            begun, row, reader = row, row.to_json(), None
+        elif isinstance(row, Mapping):
+            begun = reader.begin(row) if reader else standard_example(row)
+        else:
+            raise ValueError(f"a row is an object with named columns, not {type(row).__name__}")
+        example, given = begun, reader.for_hooks(row) if reader else row
+        for hook in self._hooks:
+            result = hook.call({"env": self._env, "row": given, "example": example})
+            if result is None:
                 continue
-            except Exception as error:
-                where = getattr(row, "origin", f"row {number} of {env.name}")
-                if isinstance(error, FatalError) and (
-                    not isinstance(error, DataError) or where in str(error)
-                ):
-                    raise
-                cause = error if isinstance(error, ValueError | DataError) else repr(error)
-                raise DataError(f"{where}: {cause}") from error
-            digest = hashlib.sha256(f"{env.name}\0{identity}".encode(errors="replace"))
-            digest.update(b"\0%d" % seen.add(digest.digest()[:12]))
-            yield example.replace(id=digest.hexdigest()[:20])
+            if isinstance(result, Mapping):
+                made = standard_example(result)
+                result = made if made.source_id else made.replace(source_id=example.source_id)
+            if not isinstance(result, Example):
+                raise TypeError(
+                    f"{hook.label} returned {type(result).__name__}, not an Example, a row or None"
+                )
+            example = result
+        if not example.messages:
+            raise ValueError(reader.why_no_prompt(row) if reader else why_no_prompt(row))
+        prompt = begun.messages
+        if unchecked or example.messages is not prompt:
+            example = example.replace(messages=as_messages(example.messages, "user"))
+            if reader and example.source_id is None and example.messages != prompt:
+                # An environment that writes its own prompts keeps its ids when we learn another layout.
+                prompt = standard_example(given).messages
+        identity = _identity(example.source_id, prompt or example.messages)
+        return reader.finish(row, begun, example) if reader else example, identity
+
+    def _skip_for_no_gold(self, row: Row, where: str, error: MissingGold) -> None:
+        self._first_missing = self._first_missing or f"{where}: {error}"
+        self._missing += 1
+        if isinstance(row, Mapping) and not (self.reader and self.reader.columns_of(row).gold):
+            self._lacking_column += 1
+        if len(self.without_gold) <= FEW_ROWS:
+            self.without_gold.append(where)
+            self.skipped.pop(self._missing_reason, None)
+            self._missing_reason = f"no gold ({name_rows(self.without_gold)})"
+        self.skipped[self._missing_reason] = self._missing
+        if self._missing % 1000 == 0:  # Data may be endless.
+            self._refuse_if_golds_are_rare()
+
+    def _refuse_if_golds_are_rare(self) -> None:
+        missing, made = self._missing, self._made
+        if missing >= max(made, 1) and (missing > FEW_ROWS or self._lacking_column >= made):
+            count = f"{missing:,} of {missing + made:,} rows have no gold" if made else "No row has a gold"
+            raise DataError(
+                f"{self._first_missing.rstrip('.')}. {count}. "
+                "If it is in another column, name that with --column answer=NAME."
+            )
+
+
+def name_rows(places: list[str]) -> str:
+    """Join places such as `file, line 3`, with each file named once."""
+    by_file = itertools.groupby((place.rpartition(", ") for place in places[:FEW_ROWS]), lambda part: part[0])
+    named = "; ".join(
+        ", ".join(filter(None, [file, *(part[2] for part in parts)])) for file, parts in by_file
+    )
+    return named + " and more" * (len(places) > FEW_ROWS)
+
+
+def _identity(source_id: str | None, prompt: list[dict[str, Any]]) -> str:
+    if source_id is not None:
+        return f"id:{source_id}"
+    if len(prompt) == 1 and isinstance(text := prompt[0].get("content"), str):
+        return f"text:{text}"
+    return f"messages:{json.dumps(prompt, sort_keys=True, default=str)}"

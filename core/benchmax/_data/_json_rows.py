@@ -5,35 +5,38 @@ from __future__ import annotations
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
 from .._kernel._errors import DataError
 from .._kernel._json import dumps, loads, too_deep
 from .._kernel._limits import MAX_DEPTH, MAX_JSON_FILE_BYTES, MAX_ROW_BYTES
-from ._examples import PROMPT_COLUMNS, column_key
+from ._cells import parse_float
+from ._columns import column_key
+from ._layouts import PROMPT_COLUMNS
 from ._splits import choose_splits, names_a_split
-from ._text import ROW_TOO_LARGE, LocatedRow, located, numbered_lines, require_text
+from ._text import ROW_TOO_LARGE, LocatedRow, RowSource, located, numbered_lines, require_text, utf8_size
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _TOO_DEEP = f"the row is nested deeper than the limit of {MAX_DEPTH} levels"
 _CHUNK = 2**16
 
 
-def _row(value: Any, origin: str) -> LocatedRow:
+def _row(value: Any, origin: str, source: RowSource) -> LocatedRow:
     if not isinstance(value, dict):
         raise DataError(f"{origin}: a row is a JSON object, not {dumps(value)[:40].decode(errors='ignore')}.")
     if too_deep(value):
         raise DataError(f"{origin}: {_TOO_DEEP}.")
-    return located(value, origin)
+    return located(value, origin, source)
 
 
-def read_json_lines(stream: TextIO, path: Path, split: str | None) -> Iterator[LocatedRow]:
+def read_json_lines(stream: TextIO, path: Path) -> Iterator[LocatedRow]:
+    source, file = RowSource(path), str(path)
     for number, line in numbered_lines(stream, path):
         if line := line.strip().lstrip("\ufeff"):
             try:
-                value = loads(line)
+                value = loads(line, parse_float)
             except ValueError as error:
                 cause = (
                     f"{error.msg} (column {error.colno})"
@@ -41,7 +44,7 @@ def read_json_lines(stream: TextIO, path: Path, split: str | None) -> Iterator[L
                     else error
                 )
                 raise DataError(f"{path}, line {number}: not valid JSON: {cause}.") from None
-            yield _row(value, f"{path}, line {number}")
+            yield _row(value, f"{file}, line {number}", source)
 
 
 class _Scanner:
@@ -50,12 +53,13 @@ class _Scanner:
     def __init__(self, stream: TextIO, path: Path) -> None:
         self._stream, self._path = stream, path
         self._text, self._at, self.line = "", 0, 1
-        self._decode = json.JSONDecoder().raw_decode
+        self.size = 0  # Of the last value, in bytes.
+        self._decode = json.JSONDecoder(parse_float=parse_float).raw_decode
 
     def _read(self, chars: int = _CHUNK) -> bool:
         self._text, self._at = self._text[self._at :], 0
         more = self._stream.read(max(chars, len(self._text)))
-        require_text(more, self._path, self.line + self._text.count("\n"))
+        require_text(more, self._stream, self._path, self.line + self._text.count("\n"))
         self._text += more
         return bool(more)
 
@@ -103,20 +107,21 @@ class _Scanner:
             except ValueError as error:
                 raise self.error(f"not valid JSON: {error}") from None
             else:
-                if end - self._at > limit:
+                self.size = end - self._at if self._text.isascii() else utf8_size(self._text[self._at : end])
+                if self.size > limit:
                     raise self.error(too_large)
                 self._advance(end)
                 return value
 
 
-def read_json(stream: TextIO, path: Path, split: str | None) -> Iterator[LocatedRow]:
+def read_json(stream: TextIO, path: Path, split: str | None, named: Collection[str]) -> Iterator[LocatedRow]:
     """Read an array of rows, a run of objects, or one object that wraps the rows."""
-    scanner = _Scanner(stream, path)
+    scanner, source = _Scanner(stream, path), RowSource(path)
     if scanner.take("["):
         while not scanner.take("]"):
             scanner.peek()
             origin = f"{path}, line {scanner.line}"
-            yield _row(scanner.value(MAX_ROW_BYTES), origin)
+            yield _row(scanner.value(MAX_ROW_BYTES), origin, source)
             if not scanner.take(",") and scanner.peek() != "]":
                 raise scanner.error(
                     "not valid JSON: expected ',' or ']'" if scanner.peek() else "the file is cut short"
@@ -129,22 +134,47 @@ def read_json(stream: TextIO, path: Path, split: str | None) -> Iterator[Located
             return
         origin = f"{path}, line {scanner.line}"
         value = scanner.value(MAX_ROW_BYTES if count else MAX_JSON_FILE_BYTES)
-        if count == 0 and not scanner.peek() and (wrapped := _unwrap(value, path, split)) is not None:
-            yield from (_row(item, f"{path}, item {number}") for number, item in enumerate(wrapped, 1))
-        else:
-            yield _row(value, origin)
+        wrapped = _unwrap(value, path, split, named) if count == 0 and not scanner.peek() else None
+        for number, item in enumerate([value] if wrapped is None else wrapped, 1):
+            where = origin if wrapped is None else f"{path}, item {number}"
+            row = _row(item, where, source)
+            if scanner.size > MAX_ROW_BYTES and len(dumps(item)) > MAX_ROW_BYTES:
+                raise DataError(f"{where}: {ROW_TOO_LARGE}.")
+            yield row
 
 
-def _unwrap(value: Any, path: Path, split: str | None) -> list[Any] | None:
-    if not isinstance(value, dict) or any(column_key(key) in PROMPT_COLUMNS for key in value):
+def _unwrap(value: Any, path: Path, split: str | None, named: Collection[str]) -> list[Any] | None:
+    """Return the rows that an object holds, or None if it is a row itself."""
+    if not isinstance(value, dict):
+        return None
+    prompts = {*PROMPT_COLUMNS, *(column_key(name.partition(".")[0]) for name in named)}
+    if (rows := _from_data_frame(value, prompts)) is not None:
+        return rows
+    if any(column_key(key) in prompts for key in value):
         return None
     tables = {
         key: rows
         for key, rows in value.items()
         if isinstance(rows, list) and rows and isinstance(rows[0], dict)
+        if not (rows[0].keys() >= {"from", "value"} or rows[0].keys() >= {"role", "content"})
     }
     if len(tables) == 1 and not (split and names_a_split(next(iter(tables)))):
         return next(iter(tables.values()))
     if not tables:
         return None
     return [row for name in choose_splits(split, tables, str(path)) for row in tables[name]]
+
+
+def _from_data_frame(value: dict[str, Any], prompts: set[str]) -> list[Any] | None:
+    """Read what `DataFrame.to_json` writes with the `orient` split, columns (its default) or index."""
+    match value:
+        case {"columns": [*names], "data": [*rows]} if all(isinstance(name, str) for name in names):
+            if all(isinstance(row, list) and len(row) == len(names) for row in rows):
+                return [dict(zip(names, row, strict=True)) for row in rows]
+    parts = list(value.values())
+    if not parts or not all(isinstance(part, dict) and part for part in parts):
+        return None
+    if all(part.keys() == parts[0].keys() for part in parts) and all(map(str.isdigit, parts[0])):
+        return [{name: column[index] for name, column in value.items()} for index in parts[0]]
+    by_index = not prompts & set(map(column_key, value)) and prompts & set(map(column_key, parts[0]))
+    return parts if by_index and not any(map(names_a_split, value)) else None

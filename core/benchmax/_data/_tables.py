@@ -1,4 +1,4 @@
-"""Rows from CSV and TSV. Every cell stays text."""
+"""Rows from CSV and TSV, and from any grid of cells under a header. Every cell stays text."""
 
 from __future__ import annotations
 
@@ -6,73 +6,66 @@ import collections
 import csv
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
 from .._kernel._errors import DataError
-from .._kernel._limits import MAX_ROW_BYTES
-from ._examples import ANSWER_COLUMNS, PROMPT_COLUMNS, column_key
-from ._text import ROW_TOO_LARGE, LocatedRow, located, numbered_lines
+from ._columns import column_key
+from ._layouts import ANSWER_COLUMNS, PROMPT_COLUMNS
+from ._quoting import read_records
+from ._text import LocatedRow, RowSource, located, numbered_lines
 
+LINES_BEFORE_HEADER = 30
 _DELIMITERS = ",\t;|"
-_LINES_BEFORE_HEADER = 30
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_PROMPTS = {*PROMPT_COLUMNS, "instruction", "conversations"}
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line[:100_000].rstrip("\r\n")], delimiter=delimiter), [])
 
 
-def _find_header(lines: list[str], delimiters: str) -> tuple[int, str]:
-    """Return the header's position and the delimiter. Titles, notes and comments may stand above it."""
-    best, best_score = (0, delimiters[0]), (0, 0, 0)
-    for delimiter in delimiters:
-        table = [_cells(line, delimiter) for line in lines]
-        filled = [sum(bool(cell.strip()) for cell in cells) for cells in table]
-        usual, agreeing = next(iter(collections.Counter(n for n in filled if n).most_common(1)), (0, 0))
-        for position, cells in enumerate(table):
-            names = set(map(column_key, cells))
-            known = 2 * bool(names & set(PROMPT_COLUMNS)) + bool(names & set(ANSWER_COLUMNS))
-            score = (known, agreeing if filled[position] >= usual > 1 else 0, filled[position] > 0)
-            if score > best_score:
-                best, best_score = (position, delimiter), score
+def find_header(table: list[list[str]], named: Collection[str]) -> tuple[tuple[int, int, bool], int]:
+    """Return a score for the likeliest header, and its position. Titles, notes and comments may stand above it.
+
+    The score begins with 0 if the header has no column that we know or that the user `named`.
+    """
+    wanted = {column_key(name) for path in named for name in (path, path.partition(".")[0])}
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in table]
+    usual, agreeing = next(iter(collections.Counter(n for n in filled if n).most_common(1)), (0, 0))
+    best = ((0, 0, False), 0)
+    for position, cells in enumerate(table):
+        names = {column_key(cell[:200]) for cell in cells}
+        known = 4 * len(names & wanted) + 2 * bool(names & _PROMPTS) + bool(names & set(ANSWER_COLUMNS))
+        score = (known, agreeing if filled[position] >= usual > 1 else 0, filled[position] > 0)
+        if score > best[0]:
+            best = (score, position)
     return best
 
 
-def read_table(stream: TextIO, path: Path, split: str | None) -> Iterator[LocatedRow]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+def read_table(stream: TextIO, path: Path, named: Collection[str]) -> Iterator[LocatedRow]:
     lines = (line for _, line in numbered_lines(stream, path))
-    head = list(itertools.islice(lines, _LINES_BEFORE_HEADER))
+    head = list(itertools.islice(lines, LINES_BEFORE_HEADER))
     delimiters = "\t" + _DELIMITERS if ".tsv" in path.name.lower() else _DELIMITERS
     if head and (hint := _EXCEL_HINT.fullmatch(head[0])):
         head[0], delimiters = "", hint[1]
-    above, delimiter = _find_header(head, delimiters)
-    size = 0
+    found = {mark: find_header([_cells(line, mark) for line in head], named) for mark in delimiters}
+    delimiter = max(found, key=lambda mark: found[mark][0])
+    above = found[delimiter][1]
+    records = read_records(itertools.chain(head[above:], lines), delimiter, path, above + 1)
+    return rows_under_header(records, RowSource(path, delimiter))
 
-    def measured() -> Iterator[str]:
-        nonlocal size
-        for line in itertools.chain(head[above:], lines):
-            if (size := size + len(line)) > MAX_ROW_BYTES:
-                raise csv.Error(f"{ROW_TOO_LARGE}, or a quote is never closed")
-            yield line
 
-    reader = csv.reader(measured(), delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")
+def rows_under_header(records: Iterable[tuple[str, list[str]]], source: RowSource) -> Iterator[LocatedRow]:
+    """Name the cells of each record, given with its place, after those of the first."""
     header: list[str] | None = None
-    while True:
-        origin, size = f"{path}, line {above + reader.line_num + 1}", 0
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            cause = "a quote is never closed" if "end of data" in str(error) else error
-            raise DataError(f"{origin}: {cause}.") from None
+    for origin, cells in records:
         if header is None:
             header = _header(cells, origin)
         elif any(cell.strip() for cell in cells) and [cell.strip() for cell in cells] != header:
             if any(cell.strip() for cell in cells[len(header) :]):
-                hint_text = f"Put quotes around cells that hold {delimiter!r}"
+                hint_text = f"Put quotes around cells that hold {source.delimiter!r}"
                 raise DataError(f"{origin}: {len(cells)} cells under {len(header)} columns. {hint_text}.")
             if lacking := [name for name in header[len(cells) :] if column_key(name) in ANSWER_COLUMNS]:
                 raise DataError(f"{origin}: the row ends before the column {lacking[0]!r}.")
@@ -81,7 +74,7 @@ def read_table(stream: TextIO, path: Path, split: str | None) -> Iterator[Locate
             row = {
                 name or f"column_{n}": cell.replace("\r\n", "\n") for n, (name, cell) in pairs if name or cell
             }
-            yield located(row, origin)
+            yield located(row, origin, source)
 
 
 def _header(cells: list[str], origin: str) -> list[str]:

@@ -10,32 +10,53 @@ import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
-from .._kernel._errors import DataError
+from .._kernel._errors import DataError, UsageError
 from .._kernel._limits import MAX_ROW_BYTES
 
 ROW_TOO_LARGE = f"the row is larger than the limit of {MAX_ROW_BYTES >> 20} MiB"
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 _BINARY = {
-    b"PK\x03\x04": "it is a zip archive or an Excel workbook. Save it as CSV UTF-8, or unpack it",
-    b"\xd0\xcf\x11\xe0": "it is an Excel workbook. Save it as CSV UTF-8",
+    b"PK\x03\x04": "it is a zip archive or an Excel workbook. Unpack it, or give it a name that ends in .xlsx",
+    b"\xd0\xcf\x11\xe0": "it is an old or locked Excel workbook. Save it as xlsx or as CSV UTF-8",
     b"%PDF": "it is a PDF, not a table",
     b"version https://git-lfs": "it is a Git LFS pointer. Run `git lfs pull`",
 }
 
 
+class RowSource(NamedTuple):
+    """The file that a row is from. `delimiter` is empty unless that is a table, whose cells are all text."""
+
+    path: Path
+    delimiter: str = ""
+
+
 class LocatedRow(dict[str, Any]):
     """A row that knows its file and line, for error messages."""
 
-    __slots__ = ("origin",)
+    __slots__ = ("origin", "source")
     origin: str
+    source: RowSource
 
 
-def located(row: dict[str, Any], origin: str) -> LocatedRow:
+def located(row: dict[str, Any], origin: str, source: RowSource) -> LocatedRow:
     result = LocatedRow(row)
-    result.origin = origin
+    result.origin, result.source = origin, source
     return result
+
+
+def utf8_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def check_encoding(name: Any) -> None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name or "?")
+    except (LookupError, TypeError, ValueError):
+        raise UsageError(
+            f"{name!r} is not a text encoding. Examples are cp1252, shift_jis and gb18030."
+        ) from None
 
 
 def _encoding(head: bytes) -> str:
@@ -49,8 +70,8 @@ def _encoding(head: bytes) -> str:
 
 
 @contextlib.contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """Open a file, gzip or not, in the Unicode encoding that it starts with. Line ends are kept."""
+def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
+    """Open a file, gzip or not, by default in the Unicode encoding that it starts with. Line ends are kept."""
     try:
         with contextlib.ExitStack() as stack:
             stream: Any = stack.enter_context(path.open("rb"))
@@ -60,8 +81,9 @@ def open_text(path: Path) -> Iterator[TextIO]:
             for magic, cause in _BINARY.items():
                 if head.startswith(magic):
                     raise DataError(f"{path}: {cause}.")
+            encoding = "utf-8-sig" if encoding and codecs.lookup(encoding).name == "utf-8" else encoding
             yield stack.enter_context(
-                io.TextIOWrapper(stream, _encoding(head), "surrogateescape", newline="")
+                io.TextIOWrapper(stream, encoding or _encoding(head), "surrogateescape", newline="")
             )
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise DataError(f"{path}: the gzip data is damaged or cut short ({error}).") from error
@@ -71,10 +93,14 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise DataError(f"{path}: {error.strerror or error}.") from error
 
 
-def require_text(text: str, path: Path, first_line: int) -> None:
+def require_text(text: str, stream: TextIO, path: Path, first_line: int) -> None:
     if (not text.isascii() or "\0" in text) and (bad := _UNDECODED.search(text)):
         line = first_line + text.count("\n", 0, bad.start())
-        raise DataError(f"{path}, line {line}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8.")
+        expected = "UTF-8 or UTF-16" if stream.encoding.startswith("utf") else stream.encoding
+        raise DataError(
+            f"{path}, line {line}: this is not {expected} text. Save the file as UTF-8 or, for --data, "
+            "name its encoding, as in --encoding cp1252."
+        )
 
 
 def read_text(path: Path, max_bytes: int = MAX_ROW_BYTES) -> str:
@@ -83,13 +109,13 @@ def read_text(path: Path, max_bytes: int = MAX_ROW_BYTES) -> str:
         text = stream.read(max_bytes + 1)
         if stream.buffer.tell() > max_bytes:
             raise DataError(f"{path} is larger than the limit of {max_bytes >> 20} MiB.")
-    require_text(text, path, 1)
+    require_text(text, stream, path, 1)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def numbered_lines(stream: TextIO, path: Path) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(iter(lambda: stream.readline(MAX_ROW_BYTES + 1), ""), 1):
-        if len(line) > MAX_ROW_BYTES:
+        if len(line) > MAX_ROW_BYTES // 4 and utf8_size(line) > MAX_ROW_BYTES:
             raise DataError(f"{path}, line {number}: {ROW_TOO_LARGE}.")
-        require_text(line, path, number)
+        require_text(line, stream, path, number)
         yield number, line

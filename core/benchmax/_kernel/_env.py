@@ -57,6 +57,7 @@ class _State:
     dropped: dict[str, int] = attrs.Factory(dict)
     first_tasks: dict[str, str] = attrs.Factory(dict)  # How each split that was read began.
     warned_of_unsplit_data: bool = False
+    peeked: Any = None  # A reading that was begun to describe the data. The next one goes on with it.
 
 
 class Env:

@@ -8,7 +8,7 @@ BenchmaxError
 │   └── ContextExceeded   nobody: the rollout is scored as it stands
 └── FatalError            the user: the whole run stops
     └── UsageError        a wrong name, option, address or folder
-        ├── DataError         a file that cannot be read as examples
+        ├── DataError         a file that cannot be read as examples, and: MissingGold
         ├── DefinitionError   a mistake in an environment or plugin
         └── BundleError       a damaged bundle, and: BundlingError, BundleValidationError,
                               BundleDependencyError, IncompatiblePythonError

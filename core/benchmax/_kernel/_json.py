@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
@@ -53,15 +54,20 @@ def dumps(value: Any) -> bytes:
         return _encode(_repaired(value))
 
 
-def loads(data: bytes | str) -> Any:
+@functools.cache
+def _decoder(parse_float: Callable[[str], float]) -> Callable[[bytes | str], Any]:
+    return msgspec.json.Decoder(float_hook=parse_float).decode
+
+
+def loads(data: bytes | str, parse_float: Callable[[str], float] | None = None) -> Any:
     """Decode JSON, or raise ValueError."""
     try:
         try:
-            return _decode(data)
+            return _decoder(parse_float)(data) if parse_float else _decode(data)
         except (msgspec.DecodeError, UnicodeError):
             # The standard parser also takes NaN and lone surrogates, and its errors give a position.
             text = data if isinstance(data, str) else data.decode(errors="replace")
-            return _repaired(json.loads(text))
+            return _repaired(json.loads(text, parse_float=parse_float))
     except RecursionError:
         raise ValueError(f"nested deeper than {MAX_DEPTH} levels") from None
 

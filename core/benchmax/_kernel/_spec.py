@@ -12,6 +12,8 @@ import attrs
 from ._json import dumps, loads
 from ._secrets import redact
 
+READING = ("columns", "prompt_template", "encoding")
+
 
 @attrs.frozen(kw_only=True, repr=False)
 class Spec:
@@ -25,6 +27,20 @@ class Spec:
     plugins: Sequence[Any] = ()
     options: Mapping[str, Any] = attrs.Factory(dict)
     selection: str | None = None
+    columns: Mapping[str, str] = attrs.Factory(dict)
+    prompt_template: str | None = None
+    encoding: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return attrs.asdict(self, recurse=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__init__(**state)  # type: ignore[misc]  # An older pickle lacks the newer fields.
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """Those of `columns`, `prompt_template` and `encoding` that are set, as arguments for `make`."""
+        return {name: value for name in READING if (value := getattr(self, name))}
 
     @classmethod
     def _of_call(cls, env_class: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Self:
@@ -37,7 +53,7 @@ class Spec:
         fields = {"name": self.name, "data": data, "plugins": self.plugins, "options": self.options}
         fields |= {"selection": self.selection} if self.selection else {}
         stored: dict[str, Any] = loads(dumps(redact(fields)))
-        return stored
+        return stored | self.reading
 
     def __repr__(self) -> str:
         return f"Spec({self.to_json()})"

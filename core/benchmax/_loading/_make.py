@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from .._data._mapping import checked_settings
 from .._data._selection import with_selection
 from .._kernel._env import SETTINGS, Env
 from .._kernel._errors import DefinitionError, UsageError, suggest
@@ -31,6 +32,9 @@ def make(
     data: Any = None,
     plugins: Sequence[Any] = (),
     options: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
+    prompt_template: str | None = None,
+    encoding: str | None = None,
 ) -> Env:
     """Build an environment, to be opened with `async with`.
 
@@ -39,19 +43,24 @@ def make(
         data: A path, a Hugging Face name or a sequence of rows, in place of the environment's own rows.
         plugins: Names, `(name, options)` pairs or objects, after those that the environment names.
         options: Constructor arguments, settings such as `max_turns`, and `PLUGIN.KEY` entries.
+        columns: The data's column for `prompt`, `answer`, `id`, `choices` or `images`. Dots go into nested ones.
+        prompt_template: Builds each prompt from columns, as in `"{Body} {Question}"`.
+        encoding: The encoding of a text file that is not UTF-8 or UTF-16.
     """
+    reading = checked_settings(columns, prompt_template, encoding)
     name = os.fspath(name) if isinstance(name, os.PathLike) else name
     if isinstance(name, str) and (load := FILE_LOADERS.get(os.path.splitext(name)[1].lower())):
-        return load(name, data=data, plugins=plugins, options=options)
+        return load(name, data=data, plugins=plugins, options=options, **reading)
     data = list(data) if isinstance(data, Iterator) else data
     plugins = (plugins,) if isinstance(plugins, str) else tuple(plugins)
     installed = isinstance(name, str) and not split_file_name(name)
-    spec = Spec(name=name, data=data, plugins=plugins, options=dict(options or {}))
+    spec = Spec(name=name, data=data, plugins=plugins, options=dict(options or {}), **reading)
     return build(find_class(name), spec, str(name) if installed else None)
 
 
 def rebuild(spec: Spec, name: str, settings: Mapping[str, Any] = {}) -> Env:
-    env = make(spec.name, data=spec.selection or spec.data, plugins=spec.plugins, options=spec.options)
+    data = spec.selection or spec.data
+    env = make(spec.name, data=data, plugins=spec.plugins, options=spec.options, **spec.reading)
     for key, value in {**settings, "name": name}.items():
         if getattr(env, key) != value:
             object.__setattr__(env, key, value)

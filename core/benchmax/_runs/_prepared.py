@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import os
 from collections.abc import Iterator
 from typing import Any
 
-from .._data._examples import ANSWER_COLUMNS, column_key, make_examples, standard_example
+from .._data._columns import column_key
+from .._data._examples import ExampleMaker, read_ahead
+from .._data._layouts import ANSWER_COLUMNS
 from .._data._locate import read_rows
+from .._data._mapping import SAMPLE_ROWS
+from .._data._standard import standard_example
+from .._data._text import located
+from .._data._user_rows import RowReader, source_of
 from .._kernel._answer import Message
 from .._kernel._env import Env
 from .._kernel._errors import DataError
 from .._kernel._json import loads
 from .._kernel._records import Example, Outcome, Row
 from .._kernel._rollout import STATEFUL_RESPOND
+from .._kernel._spec import Spec
 from .._kernel._transcript import as_messages
 
 _REPLY_COLUMNS = ("completion", "response")
@@ -45,14 +53,21 @@ def prepared_groups(env: Env, path: str | os.PathLike[str], split: str | None) -
     """
     known: dict[str, Example] = {}
     groups: dict[str, list[Outcome]] = {}
-    for row in read_rows(path):
+    # The settings for reading are about the environment's data if it has any, and otherwise about this file.
+    spec = env.spec if env.spec.data is None else Spec(name=env.name)
+    head, rows = read_ahead(read_rows(path, encoding=spec.encoding), lambda head: len(head) < SAMPLE_ROWS)
+    sample: list[Row] = []
+    for row in head:
+        with contextlib.suppress(ValueError):  # It is reported in its turn.
+            sample.append(_split(row)[0])
+    reader = RowReader(sample, spec) if sample else None
+    for row in rows:
         where = getattr(row, "origin", path)
         try:
             task, completion = _split(row)
-            if any(column_key(key) in ANSWER_COLUMNS for key in task):
-                found = next(
-                    make_examples(env, [task], env._hooks["preprocess"], collections.Counter()), None
-                )
+            if "answer" in spec.columns or any(column_key(key) in ANSWER_COLUMNS for key in task):
+                maker = ExampleMaker(env, collections.Counter(), users_data=True, reader=reader)
+                found = next(maker.examples([located(task, str(where), source_of(row))]), None)
             else:
                 known = known or _index(env, split)
                 wanted = standard_example(task)
@@ -63,7 +78,7 @@ def prepared_groups(env: Env, path: str | os.PathLike[str], split: str | None) -
                         f"it has no ground_truth, and its id or prompt is not among {env.name}'s examples"
                     )
         except (ValueError, DataError) as error:
-            raise DataError(f"{where}: {error}") from error
+            raise DataError(f"{where}: {str(error).removeprefix(f'{where}: ')}") from error
         if found is None:
             continue
         group = groups.setdefault(found.id, [])

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._data._mapping import merged_reading
 from .._kernel._env import Env
 from .._kernel._errors import DataError, UsageError
 from .._kernel._json import dumps, loads
@@ -42,6 +43,7 @@ def env_of(
     data: Any = None,
     plugins: Sequence[Any] = (),
     options: Mapping[str, Any] = {},
+    **reading: Any,
 ) -> Env:
     """Build a run's environment as it is today. The arguments replace or add to what the run recorded."""
     spec = run.meta["env"]
@@ -54,7 +56,9 @@ def env_of(
             raise UsageError(
                 f"The run could not store {key!r}, a secret or a Python object. Give it again with {flag}."
             )
-    return make(name, data=data or spec["data"], plugins=[*kept, *plugins], options=recorded)
+    other_data = bool(data) and os.path.abspath(str(data)) != spec["data"]
+    reading = merged_reading(spec, reading, other_data=other_data)
+    return make(name, data=data or spec["data"], plugins=[*kept, *plugins], options=recorded, **reading)
 
 
 def _differ(stored: Any, today: Any) -> bool:

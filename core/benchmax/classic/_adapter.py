@@ -9,8 +9,9 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._data._examples import PROMPT_COLUMNS, standard_example
+from .._data._layouts import PROMPT_COLUMNS
 from .._data._splits import choose_split
+from .._data._standard import standard_example
 from .._kernel._answer import Message, text_of
 from .._kernel._env import Env
 from .._kernel._errors import DefinitionError, ToolError, UsageError

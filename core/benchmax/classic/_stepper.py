@@ -12,7 +12,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from .._data._examples import standard_example
+from .._data._standard import standard_example
 from .._kernel._answer import Message, text_of
 from .._kernel._env import Env
 from .._kernel._errors import BenchmaxError, UsageError

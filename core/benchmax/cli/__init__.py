@@ -6,12 +6,14 @@ printed, with exit status 2.
 
 from ._arguments import env_options, json_option, make_env
 from ._config import ConfigurableCommand, current_config, write_config
+from ._data_summary import echo_data_summary
 from ._main import main, run_async
 from ._output import echo_json, echo_table, new_run_folder, printable
 
 __all__ = [
     "ConfigurableCommand",
     "current_config",
+    "echo_data_summary",
     "echo_json",
     "echo_table",
     "env_options",

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from .._bundles import dump_bundle, inspect_bundle, validate_bundle
+from .._kernel._spec import READING
 from ._arguments import env_options, json_option, make_env
 from ._output import echo_json, echo_table
 
@@ -62,7 +63,11 @@ def _report(path: str, validate: bool, as_json: bool) -> None:
         ["bundle", f"{path} (format {manifest['format']})"],
         ["environment", manifest["name"]],
         ["class", f"{place.get('file') or place['module']}:{place['name']}" if place else "pickled"],
-        *([key, f"{json.dumps(env[key]):.300}"] for key in ("options", "plugins", "data") if env[key]),
+        *(
+            [key, f"{json.dumps(env[key]):.300}"]
+            for key in ("options", "plugins", "data", *READING)
+            if env.get(key)
+        ),
         ["dependencies", ", ".join(manifest["pip_dependencies"]) or "none"],
         ["python", manifest["python"]],
         ["benchmax", manifest["benchmax"]],

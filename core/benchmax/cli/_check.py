@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from typing import Any
 
 import click
 
-from ._arguments import env_options, json_option, parse_pairs
+from .._kernel._errors import DefinitionError
+from ._arguments import env_options, json_option, make_env, parse_pairs
 from ._config import ConfigurableCommand
+from ._data_summary import echo_data_summary
 from ._main import run_async
 from ._output import echo_json, printable
 
@@ -43,11 +46,15 @@ def check_command(
     """Try to cheat and break an environment, with no model. Exit 1 on a fault."""
     from ..testing import check_env_async
 
+    source: Any = name
+    arguments: dict[str, Any] = {"data": data, "plugins": plugins, "options": parse_pairs(options)}
+    # An environment that cannot be made goes to the audit by name, which reports that as a fault.
+    with contextlib.suppress(DefinitionError), contextlib.redirect_stdout(sys.stderr):
+        source, arguments = make_env(name, data, options, plugins), {}
+        echo_data_summary(source, split)
     audit = check_env_async(
-        name,
-        data=data,
-        plugins=plugins,
-        options=parse_pairs(options),
+        source,
+        **arguments,
         split=split,
         examples=examples,
         concurrency=in_flight,

@@ -10,7 +10,7 @@ import click
 from .._kernel._env import Env
 from .._runs._reader import Run
 from .._runs._rescore import env_of, is_run, rescore
-from ._arguments import env_options, json_option, make_env, parse_pairs
+from ._arguments import env_options, json_option, make_env, parse_pairs, reading_flags
 from ._main import run_async
 from ._output import echo_json, echo_table, printable
 from ._summary import echo_summary, exit_status, progress_bar
@@ -32,7 +32,14 @@ def rescore_command(source: str, out: str, name: str | None, as_json: bool, **fl
     """Replay a run, or a file of transcripts, through today's environment, with no model."""
     env: Env | None
     if is_run(source):
-        env = env_of(Run(source), name, flags["data"], flags["plugins"], parse_pairs(flags["options"]))
+        env = env_of(
+            Run(source),
+            name,
+            flags["data"],
+            flags["plugins"],
+            parse_pairs(flags["options"]),
+            **reading_flags(),
+        )
     else:
         env = make_env(name, flags["data"], flags["options"], flags["plugins"]) if name else None
     with progress_bar() as progress:

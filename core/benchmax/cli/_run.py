@@ -26,6 +26,7 @@ from .._runs._runner import Runner, run
 from .._runs._summary import Summary
 from ._arguments import env_options, json_option, make_env, parse_pairs
 from ._config import ConfigurableCommand, current_config, write_config
+from ._data_summary import echo_data_summary
 from ._main import OWN_PROCESS, run_async
 from ._output import echo_json, new_run_folder, printable
 from ._summary import echo_summary, exit_status, progress_bar
@@ -117,6 +118,7 @@ def run_command(name: str, out: Path | None, as_json: bool, **flags: Any) -> Non
 
 def _run(name: str, out: Path | None, as_json: bool, flags: dict[str, Any], watched: Watched) -> int:
     env = make_env(name, flags["data"], flags["options"], flags["plugins"])
+    echo_data_summary(env, flags["split"])
     policy, runner = _policy(env, flags), _runner(env, flags)
     settings = {key: flags[key] for key in _SETTINGS}
     settings["price"] = None if flags["price"] is None else _price(flags["price"])

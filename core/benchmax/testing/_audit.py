@@ -46,6 +46,9 @@ async def check_env_async(
     data: Any = None,
     plugins: Sequence[Any] = (),
     options: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
+    prompt_template: str | None = None,
+    encoding: str | None = None,
     split: str | None = None,
     examples: int | None = None,
     concurrency: int = 4,
@@ -55,7 +58,7 @@ async def check_env_async(
     """Audit an environment and return the report, or raise CheckFailed if it has a fault.
 
     Args:
-        env: An environment, or whatever `make` takes, with `data`, `plugins` and `options` as for `make`.
+        env: An environment, or whatever `make` takes, with the arguments from `data` to `encoding` as for `make`.
         split: The split to draw examples from.
         examples: How many to play: by default 12, or every row when there is `data`. All get the reference,
             silence and a wrong answer. A quarter of them (4 to 25) get every cheat.
@@ -66,14 +69,17 @@ async def check_env_async(
     __tracebackhide__ = True
     if (examples is not None and examples < 1) or concurrency < 1:
         raise UsageError("A check needs at least one example, and at least one episode at a time.")
-    if isinstance(env, Env) and (data is not None or plugins or options):
+    reading: dict[str, Any] = {"columns": columns, "prompt_template": prompt_template, "encoding": encoding}
+    if isinstance(env, Env) and (data is not None or plugins or options or any(reading.values())):
         raise UsageError(
             "data, plugins and options go with a name or a class. This environment is already made."
         )
     findings = Findings()
     audit = _Audit(findings, split, examples, concurrency, progress)
     try:
-        env = env if isinstance(env, Env) else make(env, data=data, plugins=plugins, options=options)
+        env = (
+            env if isinstance(env, Env) else make(env, data=data, plugins=plugins, options=options, **reading)
+        )
         await audit.run(env)
         findings.add("definition", "passed")
         findings.skip_rest(

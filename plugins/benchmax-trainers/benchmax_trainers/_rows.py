@@ -79,7 +79,7 @@ def portable_spec(env: Env) -> str:
         "plugins": plugins,
         "options": options,
     }
-    return json.dumps(fields, sort_keys=True)
+    return json.dumps(fields | spec.reading, sort_keys=True)
 
 
 def examples_in_shares(env: Env, split: str | None) -> Iterator[Example]:
