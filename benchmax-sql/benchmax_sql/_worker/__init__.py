@@ -1,0 +1,1 @@
+"""What the grading processes run. It imports only the standard library, so that they start quickly."""
