@@ -76,10 +76,11 @@ class Math(benchmax.Env):
 
     async def reward(self, rollout: benchmax.Rollout) -> dict[str, float]:
         answer = find_answer(rollout.answer, rollout.reply)
-        for gold in (rollout.example.ground_truth, *rollout.example.info.get("answer_aliases", ())):
-            if await self.grader.agrade(answer, str(gold), question(rollout)):
-                return {"correct": 1.0}
-        return {"correct": 0.0}
+        golds = rollout.example.ground_truth, *rollout.example.info.get("answer_aliases", ())
+        verdicts = {await self.grader.averdict(answer, str(gold), question(rollout)) for gold in golds}
+        if "right" not in verdicts and (reasons := verdicts - {"wrong"}):
+            rollout.info["refused_for"] = max(reasons)  # A second opinion may not overrule these.
+        return {"correct": float("right" in verdicts)}
 
     async def reference(self, rollout: benchmax.Rollout) -> str:
         if expression := expression_for(question(rollout)):

@@ -44,12 +44,13 @@ _REWRITES = [
         (r"(\d+) ?° ?(\d+) ?'", r"(\1+\\frac{\2}{60})°"),
         (r"(\d+(?:\.\d+)?|\([^()]*\)) ?°", r"(\\frac{\1\\pi}{180})"),
         (r"(\d+(?:\.\d+)?) ?%", r"(\\frac{\1}{100})"),
-        # Unbracketed, the parser lets a function swallow the factors that follow it.
+        # Unbracketed, the parser lets a function swallow the factors that follow it, and takes seconds to choose.
         (rf"({_FUNCTION}) ?(\([^()]*\))(?! ?\^)", r"(\1\2)"),
         (
-            rf"({_FUNCTION}) ?(\d* ?(?:[a-z]|\\(?:theta|alpha|beta|phi)))(?= ?(?:\\cdot|{_FUNCTION}))",
+            rf"({_FUNCTION}) ?(\d* ?(?:[a-z]|\\(?:theta|alpha|beta|phi)))(?= ?(?:\\cdot|{_FUNCTION}|[-+)}}]|$))",
             r"(\1(\2))",
         ),
+        (r"\) ?\(", r")\\cdot ("),  # The parser reads "(-2)(3)" as a mixed number, whatever its settings.
         (r"\\gamma(?![a-z])", r"\\zeta"),  # The parser takes it for Euler's constant.
     ]
 ]
@@ -57,7 +58,19 @@ _REWRITES = [
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Expr:
-    """The exact expression that the text spells, or None."""
+    """The exact value that the text spells, or None."""
+    if (tree := as_written(text)) is None:
+        return None
+    try:
+        value = evaluated(tree)
+    except Exception:  # sympy raises all sorts on nonsense.
+        return None
+    return None if value.has(sympy.nan, sympy.zoo) else value
+
+
+@lru_cache(maxsize=4096)
+def as_written(text: str) -> Expr:
+    """The expression that the text spells, with its operations not yet carried out, or None."""
     if (value := number(text)) is not None:
         return sympy.Rational(value.numerator, value.denominator)
     if is_qualified(text):
@@ -72,12 +85,14 @@ def parse(text: str) -> Expr:
     text = re.sub(r"(\d*)\.(\d+)", lambda m: rf"(\frac{{{m[1]}{m[2]}}}{{{10 ** len(m[2])}}})", text)
     try:
         parsed = latex2sympy(text, normalization_config=None, conversion_config=_CONFIG)
-        if not isinstance(parsed, sympy.Expr):
-            return None
-        parsed = _real_roots(parsed.xreplace({sympy.Symbol("i"): sympy.I, sympy.Symbol("e"): sympy.E}).doit())
     except Exception:  # The parser raises bare Exception for text that it cannot read.
         return None
-    return None if parsed.has(sympy.nan, sympy.zoo) else parsed
+    return parsed if isinstance(parsed, sympy.Expr) else None
+
+
+def evaluated(tree: Expr) -> Expr:
+    """The value of what `as_written` gave, or of a part of it."""
+    return _real_roots(tree.xreplace({sympy.Symbol("i"): sympy.I, sympy.Symbol("e"): sympy.E}).doit())
 
 
 def _brace_arguments(text: str) -> str:
@@ -104,7 +119,8 @@ def _real_roots(expr: Expr) -> Expr:
 
 def same_scalar(gold_text: str, answer_text: str) -> bool:
     """Whether two single values agree, units and marks considered."""
-    gold, answer = quantity(gold_text), quantity(answer_text)
+    gold = quantity(gold_text)
+    answer = quantity(answer_text, symbols=number(gold.text) is not None)
     if (verdict := same_number(gold, answer)) is not None:
         return verdict
     expected, given = parse(gold.text), parse(answer.text)
@@ -150,10 +166,18 @@ def equal(gold: Expr, answer: Expr) -> bool:
         return _same_constant(gold, answer)
     agreed = 0
     for expected, given in _samples(gold, answer):
-        if not _same_constant(expected, given):
+        if not (_agree_closely(expected, given) or _same_constant(expected, given)):
             return False
         agreed += 1
     return agreed >= 3 or bool(verify(gold, answer, numeric_precision=100, timeout_seconds=None))
+
+
+def _agree_closely(first: Expr, second: Expr) -> bool:
+    """To 100 figures, which at several sample points is enough, and far cheaper than proving a zero."""
+    if first.is_Rational and second.is_Rational:
+        return False
+    ours, theirs = first.evalf(110), second.evalf(110)
+    return bool(abs(ours - theirs) * 10**100 < abs(ours))
 
 
 def _same_constant(gold: Expr, answer: Expr) -> bool:

@@ -5,10 +5,10 @@ import os
 import re
 from typing import Self
 
-from benchmax_math._effort import copies, left_undone
+from benchmax_math._effort import copies, has_operator, hedges, left_undone, unreduced
 from benchmax_math._notation import compact, join_thousands, normalize
-from benchmax_math._pool import Pool
-from benchmax_math._quantities import is_qualified, is_word, number, quantity, same_number
+from benchmax_math._pool import Job, Pool, Verdict
+from benchmax_math._quantities import is_common, is_qualified, is_word, number, quantity, same_number
 
 MAX_ANSWER_CHARS = 1000
 MIN_SECONDS, MAX_SECONDS = 0.1, 3600
@@ -17,6 +17,13 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _BASE = re.compile(r"([0-9A-F]+)(?:_\{?\(?(\d+)\)?\}?)?")
 _LABELLED = re.compile(r"\(([A-E])\):? (.+)")
 _COUNTED = re.compile(r"(?i)\bhow many ([a-z][a-z-]+?)s?(?![\w-])")
+
+_SENTENCE = re.compile(r"(?:it|they|(?:the|this) ([a-z]+))(?: is| are)? (.+)")
+_AMBIGUOUS_UNITS = {
+    " K": r"(?i)kelvin|temperature",
+    " M": r"(?i)molar|concentration",
+    " T": r"(?i)tesla|magnetic",
+}
 
 
 class Grader:
@@ -36,15 +43,17 @@ class Grader:
 
     def grade(self, answer: str | None, gold: str, question: str = "") -> bool:
         """Whether the answer is right. Raises GraderError if no worker can run."""
-        verdict = _decide(answer, gold, question)
-        return verdict if isinstance(verdict, bool) else self._pool.submit(*verdict).result()
+        found = _decide(answer, gold, question)
+        return (self._pool.submit(found).result() if isinstance(found, Job) else found) == "right"
 
     async def agrade(self, answer: str | None, gold: str, question: str = "") -> bool:
         """As `grade`, without blocking the event loop."""
-        verdict = _decide(answer, gold, question)
-        return (
-            verdict if isinstance(verdict, bool) else await asyncio.wrap_future(self._pool.submit(*verdict))
-        )
+        return await self.averdict(answer, gold, question) == "right"
+
+    async def averdict(self, answer: str | None, gold: str, question: str = "") -> Verdict:
+        """As `agrade`, with the reason: `right`, `undone_work`, `hedge`, or else `wrong`."""
+        found = _decide(answer, gold, question)
+        return await asyncio.wrap_future(self._pool.submit(found)) if isinstance(found, Job) else found
 
     def close(self) -> None:
         self._pool.close()
@@ -56,38 +65,62 @@ class Grader:
         self.close()
 
 
-def _decide(answer: str | None, gold: str, question: str) -> bool | tuple[str, str]:
-    """The verdict, or the normalised gold and answer for a worker to compare."""
+def _decide(answer: str | None, gold: str, question: str) -> Verdict | Job:
+    """The verdict, if the text alone gives it."""
     limit = max(MAX_ANSWER_CHARS, 2 * len(gold))
-    if not answer or len(answer) > limit:
-        return False
+    if not answer:
+        return "wrong"
+    if len(answer) > limit:
+        return "hedge"  # There is room in it for any number of answers.
     if answer == gold or (_INTEGER.fullmatch(answer) and _INTEGER.fullmatch(gold)):
-        return answer == gold
+        return "right" if answer == gold else "wrong"
     gold, answer = normalize(gold), normalize(answer)
     if not answer or len(answer) > 2 * limit:  # One Unicode sign can spell out as many letters.
-        return False
+        return "hedge" if answer else "wrong"
+    if (same := _same_text(answer, gold, question)) is not None:
+        return "right" if same else "hedge" if hedges(answer, gold) else "wrong"
+    if has_operator(answer, gold):
+        return "undone_work"
+    expected = quantity(join_thousands(gold))
+    if number(expected.text) is None:
+        return "undone_work" if copies(answer, gold, question) else Job(gold, answer, question)
+    answer = _without_unit(_without_label(answer)[1], question)
+    given = quantity(join_thousands(answer), symbols=True)
+    if (given.text, given.mark) != (expected.text, expected.mark) and (
+        left_undone(given.text, expected, question) or copies(answer, gold, question)
+    ):
+        return "undone_work"
+    same = same_number(expected, given)
+    if (
+        same is None
+        or not all(map(is_common, given.written))
+        or (same and question and unreduced(given.text))
+    ):
+        return Job(gold, answer, question)
+    return "right" if same else "wrong"
+
+
+def _same_text(answer: str, gold: str, question: str) -> bool | None:
+    """Compare what needs no arithmetic: the same text, choices, words and other bases. Else None."""
     if compact(gold) == compact(answer):
         return True
-    letter, unlabelled = _without_label(answer)
     if choice := re.fullmatch(r"\(?([A-E])\)?", compact(gold)):
-        return (letter or compact(answer).strip("()").upper()) == choice[1]
-    if gold.casefold() == answer.casefold() and any(map(is_word, re.findall(r"(?<![\\\w])\w+", gold))):
+        return (_without_label(answer)[0] or compact(answer).strip("()").upper()) == choice[1]
+    is_prose = any(map(is_word, re.findall(r"(?<![\\\w])\w+", gold)))
+    if is_prose and gold.casefold() in (answer.casefold(), _without_subject(answer.casefold(), question)):
         return True
     ours, theirs = _BASE.fullmatch(gold), _BASE.fullmatch(answer)
     if ours and theirs and (ours[2] or theirs[2]):
         return ours[1] == theirs[1] and (ours[2] == theirs[2] or not (ours[2] and theirs[2]))
-    if copies(answer, gold, question):
-        return False
-    expected = quantity(join_thousands(gold))
-    if number(expected.text) is None:
-        return gold, answer
-    answer = _without_unit(unlabelled, question)
-    given = quantity(join_thousands(answer))
-    if left_undone(given.text, expected, question):
-        return False
-    if (verdict := same_number(expected, given)) is not None:
-        return verdict
-    return (gold, answer) if re.search(r"[\d\\]", answer) else False
+    return None
+
+
+def _without_subject(answer: str, question: str) -> str:
+    """`diverges` for `the series diverges`, if the question speaks of the series."""
+    match = _SENTENCE.fullmatch(answer)
+    if match and (not match[1] or re.search(rf"(?i)\b(?:the|this|an?) (?:\w+ )?{match[1]}\b", question)):
+        return match[2]
+    return answer
 
 
 def _without_label(answer: str) -> tuple[str, str]:
@@ -99,7 +132,9 @@ def _without_label(answer: str) -> tuple[str, str]:
 
 
 def _without_unit(answer: str, question: str) -> str:
-    """Drop what is a unit only beside a plain number: `5 m`, or `5 dozen` for "How many dozens?"."""
+    """Drop what only the question makes a unit: `5 dozen` for "How many dozens?", or `300 K` for kelvins."""
     if counted := _COUNTED.search(question):
         answer = re.sub(rf"(?i)(?<=\d) {counted[1]}s?\b", "", answer)
-    return re.sub(r"(?<=\d) [mgshL](?:\^\{?[23]\}?|/[sh])?$", "", answer)
+    if answer[-2:] in _AMBIGUOUS_UNITS and re.search(_AMBIGUOUS_UNITS[answer[-2:]], question):
+        return answer[:-2]
+    return answer

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+ORDER = r"<|>|\\(?:le|ge|ne)(?![a-z])"
+
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ", "0123456789+-n")
 _SUBSCRIPTS = str.maketrans("₀₁₂₃₄₅₆₇₈₉ₙ", "0123456789n")
 _COMMANDS = {
@@ -24,7 +26,9 @@ _SYNONYMS = {
     "lbrace": "{", "rbrace": "}", "backslash": "setminus", "ldots": "dots", "cdots": "dots", "varphi": "phi",
 }  # fmt: skip
 _FUNCTIONS = r"sqrt|pi|(?:arc)?(?:sin|cos|tan|cot)|csc|ln|log|exp"
-_TEXT = re.compile(r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox|operatorname)\s*\{([^{}]*)\}")
+_TEXT = re.compile(
+    r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox|operatorname)\s*\{((?:[^{}]|\^\{-?\d\})*)\}"
+)
 _LETTER_UNITS = {"m": "meters", "g": "grams", "s": "seconds", "h": "hours", "L": "liters", "N": "newtons"}
 _RULES = [
     (re.compile(pattern), replacement)

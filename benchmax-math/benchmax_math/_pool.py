@@ -9,8 +9,19 @@ import sys
 import tempfile
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Literal, NamedTuple, cast
 
 _PATIENCE_SECONDS = 300.0
+
+Verdict = Literal["right", "wrong", "undone_work", "hedge"]
+
+
+class Job(NamedTuple):
+    """A normalised gold and answer for a worker to compare, and their question."""
+
+    gold: str
+    answer: str
+    question: str
 
 
 class GraderError(RuntimeError):
@@ -35,7 +46,7 @@ class _Worker:
             self._errors.close()
             raise GraderError(f"The maths grader could not start: {error}") from error
 
-    def ask(self, gold: str, answer: str, seconds: float) -> bool | None:
+    def ask(self, job: Job, seconds: float) -> Verdict | None:
         """The verdict, or None if the process died of something other than its time limit."""
         assert self.process.stdin
         if not self._ready and self._read(_PATIENCE_SECONDS) != b"ready":
@@ -44,16 +55,16 @@ class _Worker:
             raise GraderError(f"The maths grader could not start: {reason or 'it gave no reason'}")
         self._ready = True
         with contextlib.suppress(OSError):
-            self.process.stdin.write(json.dumps([gold, answer, seconds]).encode() + b"\n")
+            self.process.stdin.write(json.dumps([*job, seconds]).encode() + b"\n")
             self.process.stdin.flush()
         if reply := self._read(seconds if sys.platform == "win32" else seconds + _PATIENCE_SECONDS):
-            return reply == b"1"
+            return cast(Verdict, reply.decode())
         status = self.process.wait()
         if sys.platform == "win32":
-            return False if self._overdue else None
+            return "undone_work" if self._overdue else None
         if self._overdue:
             raise GraderError("The maths grader got no processor time for minutes.")
-        return False if status == -signal.SIGPROF else None
+        return "undone_work" if status == -signal.SIGPROF else None
 
     def _read(self, seconds: float) -> bytes:
         assert self.process.stdout
@@ -89,12 +100,12 @@ class Pool:
     def __reduce__(self) -> tuple[type["Pool"], tuple[int, float]]:
         return Pool, (self._size, self._seconds)
 
-    def submit(self, gold: str, answer: str) -> Future[bool]:
+    def submit(self, job: Job) -> Future[Verdict]:
         with self._lock:
             self._threads = self._threads or ThreadPoolExecutor(self._size, "benchmax-math")
-            return self._threads.submit(self._compare, gold, answer)
+            return self._threads.submit(self._compare, job)
 
-    def _compare(self, gold: str, answer: str) -> bool:
+    def _compare(self, job: Job) -> Verdict:
         for fresh in (False, True):
             with self._lock:
                 if self._closing:
@@ -103,7 +114,7 @@ class Pool:
                 self._busy.add(worker)
             verdict = None
             try:
-                verdict = worker.ask(gold, answer, self._seconds)
+                verdict = worker.ask(job, self._seconds)
             finally:
                 with self._lock:
                     self._busy.remove(worker)
@@ -115,7 +126,7 @@ class Pool:
                 return verdict
         if self._closing:
             raise GraderError("The maths grader was closed while it worked.")
-        return False  # The answer brought down two processes in a row, the second one new.
+        return "undone_work"  # The answer brought down two processes in a row, the second one new.
 
     def close(self) -> None:
         with self._lock:

@@ -14,18 +14,29 @@ _UNIT_NAMES = (
 _UNITS = {name: names.split()[0] for names in _UNIT_NAMES.split("|") for name in names.split()}
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve"
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-# Words that change, deny or hedge a value. One of them beside a number is never dropped as a unit.
-_MEANINGFUL = re.compile(
-    rf"{_SMALL.replace(' ', '|')}|\w+teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|"
-    r"\w+illion|dozen|half|halve|third|fourth|fifth|sixth|eighth|\w+(?:nth|dth)|twice|double|triple|squared|cubed|root|"
-    r"factorial|plus|minus|negative|divided|over|under|above|below|than|least|most|up|between|or|nor|not?|"
-    r"never|neither|\w+n't|cannot|except|but|unless|if|maybe|perhaps|possibly|wrong|incorrect|false|any|"
-    r"everything|multiple|mod|modulo|odd|even|power|lakh|crore|[万萬亿億]\w*|reciprocal|inverse|opposite"
+# English words that change, deny or hedge a value. One of them beside a number is never dropped as a unit.
+HEDGES = re.compile(
+    r"over|under|above|below|than|least|most|up|between|or|nor|not?|never|neither|either|\w+n't|cannot|except|"
+    r"but|unless|if|maybe|perhaps|possibly|probably|wrong|incorrect|false|any|anything|everything|multiple|"
+    r"upward|onward|beyond|exceed(?:s|ing)?|ish|dozen|(?:hundred|thousand|\w+illion)s?|grand|lakh|crore"
 )
+_MEANINGFUL = re.compile(
+    rf"{HEDGES.pattern}|{_SMALL.replace(' ', '|')}|\w+teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|"
+    r"half|halve|third|fourth|fifth|sixth|eighth|\w+(?:[^o]nth|dth|fold)|twice|thrice|doubled?|tripled?|squared|"
+    r"cubed|root|factorial|plus|minus|negative|divided|mod|modulo|odd|even|power|reciprocal|inverse|opposite"
+)
+_SYMBOL = re.compile(
+    r"[pnμmckMGT]?(?:[mgsAKNJWVCFHTLΩ]|Hz|Pa|eV|mol|pc|yr|cal|Wb|bar)|h|Å|AU|atm|ergs?|dyn|rad|sr|[Mm]_\{?\\odot\}?"
+)
+_SYMBOLS = {"m": "meter", "g": "gram", "s": "sec", "h": "hr", "L": "liter", "N": "newton", "J": "joule"}
 _FILLER = frozenset(["a", "an", "the", "is", "are", "of", "to", "by", "at", "on", "for", "he", "it", "be"])
-_WORD = r"[^\W\d_][^\W\d_]*(?:['’-][^\W\d_]+)?"
-_TRAILING = re.compile(rf"(?:(?<=[\d)}}°])|[ /]+)\(?({_WORD})\.?(?: ?\^\{{?[23]\}}?)?\)?$")
-_LEADING = re.compile(rf"({_WORD})[,:]? +(?![-+] |[=<>^_+/]|\\(?:le|ge|ne|in|cdot|approx)\b)")
+# Many scripts write vowels as marks, which `\w` leaves out.
+_LETTER = (
+    r"(?:[^\W\d_]|(?!\d)[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0970-\u0eff\u200c\u200d])"
+)
+WORD = rf"(?>{_LETTER})++(?:['’-](?>{_LETTER})++)?"
+_TRAILING = re.compile(rf"(?:(?<=[\d)}}°])|[ /]+)\(?({WORD})\.?(?: ?\^\{{?[23]\}}?)?\)?$")
+_LEADING = re.compile(rf"({WORD})[,:]? +(?![-+] |[=<>^_+/]|\\(?:le|ge|ne|in|cdot|approx)\b)")
 _DECIMAL = r"(?:\d++(?:\.\d*+)?|\.\d++)"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?) ?(?:(?P<digits>{_DECIMAL})"
@@ -34,6 +45,10 @@ _NUMBER = re.compile(
     r"|(?P<head>\d*\.\d*)\\(?:overline|bar|dot)\{?(?P<cycle>\d+)\}?"
     rf"|(?:(?P<whole>\d+) )?(?P<top>{_DECIMAL}) ?/ ?(?P<bottom>-?{_DECIMAL}))"
 )
+_MEASURED = re.compile(
+    r"(-?[\d.]+(?P<power>[eE][-+]?\d+| ?\\cdot ?10 ?\^ ?\{?[-+]?\d+\}?)?)(?: |(?<=\}))(\D.*)"
+)
+_UNIT_JOINT = re.compile(r"(?:[ /()]|\\cdot|\^ ?\{? ?-?\d ?\}?)+")
 _FRACTION = re.compile(r" ?\\frac ?(?:\{ ?(-?[\d.]+) ?\}|(\d)) ?(?:\{ ?(-?[\d.]+) ?\}|(\d))$")
 
 
@@ -43,6 +58,9 @@ class Quantity(NamedTuple):
     text: str
     mark: str
     words: frozenset[str]
+    """In one spelling for each unit."""
+    written: tuple[str, ...] = ()
+    """The words as they were written, but for the symbols of units."""
 
 
 def is_word(text: str) -> bool:
@@ -53,13 +71,30 @@ def is_word(text: str) -> bool:
     return len(text) > 2 and text not in "abcdefghijklmnopqrstuvwxyz" and bool(re.search("[aeiou]|.y$", text))
 
 
-def quantity(text: str) -> Quantity:
-    """Take units and harmless words off both ends of a value."""
+def is_common(word: str) -> bool:
+    """Whether the word is a unit or a filler that needs no dictionary."""
+    return _stem(word.lower()) in _UNITS or word.lower() in _FILLER or word == "per"
+
+
+def quantity(text: str, *, symbols: bool = False) -> Quantity:
+    """Take units and harmless words off both ends of a value.
+
+    With `symbols`, `5 m` is five metres and no product. After scientific notation it always is.
+    """
+    if (
+        (match := _MEASURED.fullmatch(text))
+        and (symbols or match["power"])
+        and (measured := _measured(match))
+    ):
+        return measured
     words: list[str] = []
     core = text
     while (match := _TRAILING.search(core)) and len(words) < 12:
         is_label = re.fullmatch(r" \([A-Z]\)", match[0])
-        if not (is_label or _harmless(match[1])) or match[0].count("(") != match[0].count(")"):
+        is_link = symbols and words and re.fullmatch(r" (?:[aeiou][a-z]|[a-z][aeiou])", match[0])  # "al día"
+        if not (is_label or _harmless(match[1]) or (is_link and not is_qualified(match[1]))) or match[
+            0
+        ].count("(") != match[0].count(")"):
             break
         words.append(match[1])
         core = core[: match.start()].rstrip()
@@ -79,8 +114,28 @@ def quantity(text: str) -> Quantity:
         return Quantity(text, "", frozenset())
     core = re.sub(r"° ?[CF]$|(?<=\d)(?:st|nd|rd|th|\^\{ ?(?:st|nd|rd|th) ?\})$", "", core)
     mark = core[-1] if core[-1:] in ("%", "°") and core.count(core[-1]) == 1 else ""
+    return Quantity(core.removesuffix(mark).strip(), mark, _spelled_one_way(words), tuple(words))
+
+
+def _measured(match: re.Match[str]) -> Quantity | None:
+    """A number with a unit made of symbols, such as `kg m^{-3}` or `ergs/s`."""
+    unit = re.sub(r"\\mu ?", "μ", match[3]).replace(r"\Omega", "Ω").replace(r"\AA", "Å")
+    first, *rest = _UNIT_JOINT.split(unit)
+    words = [word for word in (first, *rest) if word and not _SYMBOL.fullmatch(word)]
+    symbols = [word for word in (first, *rest) if _SYMBOL.fullmatch(word)]
+    if not first or not symbols or not all(re.fullmatch(WORD, word) and _harmless(word) for word in words):
+        return None
+    if (
+        unit in ("K", "M", "T") and not match["power"]
+    ):  # These also stand for thousands, millions and trillions.
+        return None
+    names = _spelled_one_way(words) | {_SYMBOLS.get(symbol, _stem(symbol)) for symbol in symbols}
+    return Quantity(match[1], "", names, tuple(words))
+
+
+def _spelled_one_way(words: list[str]) -> frozenset[str]:
     stems = {_stem(word.lower()) for word in words if word.lower() not in _FILLER}
-    return Quantity(core.removesuffix(mark).strip(), mark, frozenset(_UNITS.get(s, s) for s in stems))
+    return frozenset(_UNITS.get(stem, stem) for stem in stems)
 
 
 def _stem(word: str) -> str:
@@ -106,7 +161,8 @@ def words_agree(gold: Quantity, answer: Quantity) -> bool:
         return False
     if gold.words <= answer.words or answer.words <= gold.words:
         return True
-    return bool(gold.words & answer.words) and not any(w in _UNITS for w in gold.words ^ answer.words)
+    differing = gold.words ^ answer.words
+    return bool(gold.words & answer.words) and not any(w in _UNITS or _SYMBOL.fullmatch(w) for w in differing)
 
 
 def number(text: str) -> Fraction | None:

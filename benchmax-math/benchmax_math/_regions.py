@@ -6,10 +6,9 @@ from typing import NamedTuple
 import sympy
 
 from benchmax_math._expressions import Expr, approximate, parse
-from benchmax_math._notation import inside, split
+from benchmax_math._notation import ORDER, inside, split
 from benchmax_math._quantities import quantity
 
-ORDER = r"<|>|\\(?:le|ge|ne)(?![a-z])"
 SIGNS = re.compile(rf"{ORDER}|\\(?:cup|infty|setminus|mid|mathbb\{{R)|\\\{{ ?[a-z] ?[|:]")
 _VARIABLE = re.compile(r"(?!\\(?:pi|infty)$|e$)(?:[a-zA-Z]|\\[a-z]+)(?:_\{?\w+\}?)?(?: ?\([a-z]\))?")
 _FLIPPED = {"<": ">", ">": "<", r"\le": r"\ge", r"\ge": r"\le", r"\ne": r"\ne", "=": "="}

@@ -7,14 +7,19 @@ the answer has to meet a part of the gold.
 import re
 
 from benchmax_math._expressions import approximate, equal, parse, same_relation, same_scalar, solves
-from benchmax_math._notation import compact, inside, join_thousands, split
+from benchmax_math._notation import ORDER, compact, inside, join_thousands, split
 from benchmax_math._quantities import is_qualified, is_word, quantity
-from benchmax_math._regions import ORDER, SIGNS, region
+from benchmax_math._regions import SIGNS, region
 
 _LIST = r",? ?\b(?:and|or)\b|[,;]"
-_EQUALS = r"=|\\approx|\\in(?![a-z])"
-_SYMBOL = r"(?:\\(?:angle|triangle|Delta) ?)?(?:[a-zA-Z]+|\\(?!pi\b)[a-zA-Z]+)(?: ?_ ?(?:\w|\{[^{}]*\}))?"
-_NAME = re.compile(rf"(?P<head>{_SYMBOL}(?:'+|\^\{{-1\}})?)(?: ?\((?P<arguments>[\w, ]+)\))?")
+EQUALS = r"=|\\approx|\\in(?![a-z])"
+_SYMBOL = (
+    r"(?:\\(?:angle|triangle|Delta) ?)?(?:\\(?:bar|overline|hat|vec|tilde|d?dot) ?\{? ?\\?[a-zA-Z]+ ?\}?"
+    r"|\\frac\{d ?[a-zA-Z]\}\{d ?[a-z]\}|[a-zA-Z]+|\\(?!pi\b)[a-zA-Z]+)(?: ?_ ?(?:\w|\{[^{}]*\}))?"
+)
+_PRIMES = r"'+|\^\{(?:-1|(?: ?\\prime)+)\}"
+_NAME = re.compile(rf"(?P<head>{_SYMBOL}(?:{_PRIMES})?)(?: ?\((?P<arguments>[\w, ]+)\))?")
+_NOT_A_NAME = re.compile(r"[a-z]{2}|\\(?:(?:arc)?(?:sin|cos|tan|cot)|sec|csc|ln|log|exp|infty)")
 _MATRIX = re.compile(r"[(\[]? ?\\begin\{(?:[pb]?matrix|array\} ?\{\w+)\}(.*)\\end\{\w+\} ?[)\]]?")
 _DOMAIN = re.compile(
     r"[,;]? ?\(?(?:(?:where|for(?: all| any| some| every)?|\\forall) )?"
@@ -23,13 +28,37 @@ _DOMAIN = re.compile(
 _CLOCK = re.compile(r"\d?\d ?: ?[0-5]\d")
 
 
-def same_answer(gold: str, answer: str) -> bool:
-    """Whether two normalised answers mean the same."""
+def same_answer(gold: str, answer: str, *, ordered: bool = False) -> bool:
+    """Whether two normalised answers mean the same. With `ordered`, a list must keep the gold's order."""
+    same = _same_sequence if ordered else _same
     joined = join_thousands(gold), join_thousands(answer)
-    if _same(*joined):
+    if same(*joined):
         return True
     # "120,240" may be two numbers after all.
-    return joined != (gold, answer) and not re.search(r"\d,0\d", f"{gold} {answer}") and _same(gold, answer)
+    return joined != (gold, answer) and not re.search(r"\d,0\d", f"{gold} {answer}") and same(gold, answer)
+
+
+def _same_sequence(gold: str, answer: str) -> bool:
+    ours, theirs = _items(gold), _items(answer)
+    is_set = gold.startswith(r"\{") or SIGNS.search(gold) or re.search(r"\\pm|\bor\b", gold)
+    if is_set or min(len(ours), len(theirs)) < 2:
+        return _same(gold, answer)
+    if all(map(name_of, ours + theirs)):
+        ours, theirs = (
+            sorted(items, key=lambda item: compact(name_of(item) or "")) for items in (ours, theirs)
+        )
+    return _in_order(ours, theirs)
+
+
+def statements(text: str) -> list[str]:
+    """The values, equations and inequalities that an answer is made of, out of their lists and brackets."""
+    text = _without_domain(text)
+    parts = _items(text)
+    if parts == [text]:
+        value = value_of(text)
+        cells = [cell for row in _rows(value) or [] for cell in row]
+        parts = cells or _coordinates(value) or split(text, r"\\cup")[::2]
+    return parts if parts == [text] else [found for part in parts for found in statements(part)]
 
 
 def _same(gold: str, answer: str) -> bool:
@@ -46,9 +75,9 @@ def _same(gold: str, answer: str) -> bool:
     if len(theirs) > 2 and all(map(_NAME.fullmatch, ranked := split(gold, "<")[::2])) and len(ranked) > 2:
         return _in_order(ranked, theirs)
     if len(ours) == 1 and len(theirs) > 1 and not answer.startswith(r"\{"):
-        return _in_order(_coordinates(_value(ours[0]), "(") or [], theirs)
+        return _in_order(_coordinates(value_of(ours[0]), "(") or [], theirs)
     if len(theirs) == 1 and len(ours) > 1 and not gold.startswith(r"\{"):
-        return _in_order(ours, _coordinates(_value(theirs[0]), "(") or [])
+        return _in_order(ours, _coordinates(value_of(theirs[0]), "(") or [])
     # Values of different unknowns keep their order unless both sides say which is which.
     if _names_differ(ours) != _names_differ(theirs):
         return _in_order(ours, theirs)
@@ -69,7 +98,7 @@ def _without_domain(text: str) -> str:
 def _items(text: str) -> list[str]:
     """The members of a list or set, with `±` spelled out."""
     parts = split(text, _LIST)[::2]
-    if len(parts) == 1 and (body := inside(_value(text), r"\{", r"\}")) is not None:
+    if len(parts) == 1 and (body := inside(value_of(text), r"\{", r"\}")) is not None:
         parts = split(body, _LIST)[::2]
     return [item for part in parts if part for item in _both_signs(part)]
 
@@ -80,9 +109,14 @@ def _both_signs(text: str) -> list[str]:
     return [re.sub(r"\\pm(?![a-z])", a, re.sub(r"\\mp(?![a-z])", b, text)) for a, b in ("+-", "-+")]
 
 
-def _name(text: str) -> str | None:
+def is_name(text: str) -> bool:
+    """Whether the text names an unknown, as `x`, `a_n` and `f'(x)` do. `xy` and `\\sin(x)` do not."""
+    return bool(_NAME.fullmatch(text)) and not _NOT_A_NAME.match(text)
+
+
+def name_of(text: str) -> str | None:
     """The left side of `x = 5`, `f(n) = 2n` or `(x, y) = (1, 2)`."""
-    left, *rest = split(text, _EQUALS)
+    left, *rest = split(text, EQUALS)
     if is_qualified(left):
         return None
     left = re.sub(r"^(?:[a-zA-Z]{2,} )+(?=[a-zA-Z\\])(?!\\cdot)", "", left)
@@ -90,12 +124,12 @@ def _name(text: str) -> str | None:
     return left if rest and all(_NAME.fullmatch(name) for name in names) else None
 
 
-def _value(text: str) -> str:
-    return split(text, _EQUALS)[-1] if _name(text) else text
+def value_of(text: str) -> str:
+    return split(text, EQUALS)[-1] if name_of(text) else text
 
 
 def _names_differ(items: list[str]) -> bool:
-    names = {re.sub(r"_\{?\d\}?", "", compact(name)) for name in map(_name, items) if name}
+    names = {re.sub(r"_\{?\d\}?", "", compact(name)) for name in map(name_of, items) if name}
     return len(names) > 1
 
 
@@ -119,8 +153,10 @@ def _rows(text: str) -> list[list[str]] | None:
 def _same_item(gold: str, answer: str) -> bool:
     if len(split(gold, ORDER)) > 1 or len(split(answer, ORDER)) > 1:
         return _same_inequalities(gold, answer)
-    if len(split(gold, _EQUALS)) > 1 or len(split(answer, _EQUALS)) > 1:
-        return _same_assignment(gold, answer) or _same_equation(gold, answer)
+    if len(split(gold, EQUALS)) > 1 or len(split(answer, EQUALS)) > 1:
+        # With both solved for the same unknown, the values have the last word, and solving would take seconds.
+        is_same_name = name_of(gold) == name_of(answer) is not None
+        return _same_assignment(gold, answer) or (not is_same_name and _same_equation(gold, answer))
     if (ours := _rows(gold)) and (theirs := _rows(answer)):
         return len(ours) == len(theirs) and all(map(_in_order, ours, theirs))
     if (left := _coordinates(gold)) and (right := _coordinates(answer)):
@@ -148,8 +184,8 @@ def _same_ratio(gold: str, answer: str) -> bool:
 
 def _same_assignment(gold: str, answer: str) -> bool:
     """`x = 5`, `5` and `x = 10/2 = 5` agree. `y = 5` and `4 = 5` do not."""
-    gold_name, answer_name = _name(gold), _name(answer)
-    ours, theirs = split(gold, _EQUALS)[2 if gold_name else 0 :: 2], split(answer, _EQUALS)[::2]
+    gold_name, answer_name = name_of(gold), name_of(answer)
+    ours, theirs = split(gold, EQUALS)[2 if gold_name else 0 :: 2], split(answer, EQUALS)[::2]
     if len(ours) > 1 and not gold_name and not all(map(_is_constant, ours)):
         return False
     labelled = len(theirs) > 1 and not gold_name and _is_constant(ours[-1]) and not _is_constant(theirs[0])
@@ -159,7 +195,7 @@ def _same_assignment(gold: str, answer: str) -> bool:
         theirs = renamed
     elif gold_name and answer_name:
         return False
-    if len(theirs) > 1 and split(answer, _EQUALS)[-2] == r"\approx" and _near(theirs[-2], theirs[-1]):
+    if len(theirs) > 1 and split(answer, EQUALS)[-2] == r"\approx" and _near(theirs[-2], theirs[-1]):
         is_right = any(_same(value, side) for value in ours for side in theirs[-2:])
         return is_right and all(_same(theirs[-2], side) for side in theirs[:-2])
     return all(any(_same(value, side) for value in ours) for side in theirs)

@@ -1,6 +1,7 @@
-"""The grading process: a JSON line `[gold, answer, seconds]` in, a line `0` or `1` out."""
+"""The grading process: a JSON line `[gold, answer, question, seconds]` in, a line with the verdict out."""
 
 import contextlib
+import functools
 import json
 import logging
 import os
@@ -16,8 +17,11 @@ def main() -> None:
     sys.stdout = sys.stderr  # ANTLR prints notices.
     warnings.simplefilter("ignore")
     logging.disable()
+    from benchmax_math._review import review
     from benchmax_math._structures import same_answer
+    from benchmax_math._words import Vocabulary
 
+    vocabulary = Vocabulary()
     # Proves that the parser works, and pays for its slow first use before any answer's clock starts.
     if not same_answer(r"\frac{\sqrt{8}}{2} + x^2", r"x \cdot x + \sqrt{2}"):
         sys.exit("math-verify's LaTeX parser does not work; check the version of antlr4-python3-runtime")
@@ -30,14 +34,15 @@ def main() -> None:
             resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     replies.write("ready\n")
     for line in sys.stdin:
-        gold, answer, seconds = json.loads(line)
-        _end_after(seconds)
+        gold, answer, question, seconds = json.loads(line)
+        restart_clock = functools.partial(_end_after, seconds)
+        restart_clock()
         try:
-            verdict = same_answer(gold, answer)
+            verdict = review(gold, answer, question, vocabulary, restart_clock)
         except Exception:  # sympy raises all sorts on nonsense, and nonsense is a wrong answer.
-            verdict = False
+            verdict = "wrong"
         _end_after(0)
-        replies.write(f"{verdict:d}\n")
+        replies.write(f"{verdict}\n")
 
 
 def _end_after(cpu_seconds: float) -> None:
