@@ -1,9 +1,13 @@
-"""How often the excel environment's verdict is right, on SpreadsheetBench's verified tasks.
+"""How often the excel environment's verdict is right, on SpreadsheetBench's tasks.
 
-Usage: python benchmarks/excel.py [FOLDER]
+Usage: python benchmarks/excel.py [FOLDER] [--held-out]
+
+The engines were developed on the verified tasks and on half of the 912 set. For the other half, name its folder and add
+--held-out. A task's first test case is used.
 """
 
 import asyncio
+import hashlib
 import io
 import os
 import sys
@@ -61,7 +65,11 @@ async def main():
     def make(engine):
         return benchmax.make("excel", data=folder, options={"keep_flawed": True, "engine": engine})
 
-    examples = list(make("auto").examples())
+    examples = [
+        example.replace(ground_truth=example.ground_truth | {"files": example.ground_truth["files"][:1]})
+        for example in make("auto").examples()
+        if "--held-out" not in sys.argv or hashlib.sha256(str(example.source_id).encode()).digest()[0] % 2
+    ]
     kept = [example for example in examples if "flaw" not in example.info]
 
     def load(role, how):

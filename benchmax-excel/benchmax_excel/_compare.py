@@ -5,11 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-Comparable = float | str | list[float]
+Comparable = float | str | list[float] | dict[str, float]
 Cells = Mapping[str, Comparable]
 
 
 def _same(expected: Comparable, actual: Comparable) -> bool:
+    if isinstance(expected, dict) or isinstance(actual, dict):
+        # Against a date, a number is the day that it stands for in its own workbook's calendar.
+        has_date = any(isinstance(side, dict) and "number" not in side for side in (expected, actual))
+        key = "day" if has_date else "number"
+        expected, actual = (side[key] if isinstance(side, dict) else side for side in (expected, actual))
     if isinstance(expected, float) and isinstance(actual, float):
         # Engines differ in the 15th digit, which must not decide how 2.675 rounds.
         return round(expected, 2) == round(actual, 2) or math.isclose(expected, actual, rel_tol=1e-13)

@@ -34,6 +34,8 @@ class Excel(benchmax.Env):
         engine: `auto` calculates with the embedded engine and confirms mismatches with LibreOffice, if that is
             installed. The others use one engine alone; `excel` drives Microsoft Excel on macOS.
         keep_flawed: Keep the tasks that the untouched input passes or that the data set marks `exclude`.
+        require_intact: Fail an output that changes what a task from files did not ask to change. Generated tasks
+            always require this.
         train_size: Generated tasks in the `train` split.
         seed: Seed of the generated `train` split. `eval` is fixed.
         test_cases: Test cases of each generated task. The model sees the first.
@@ -46,7 +48,7 @@ class Excel(benchmax.Env):
     name = "excel"
     system_prompt = _tasks.SYSTEM_PROMPT
     max_turns = 10
-    reward_weights = {"cases_passed": 0.0}
+    reward_weights = {"cases_passed": 0.0, "intact": 0.0}
 
     def __init__(
         self,
@@ -54,6 +56,7 @@ class Excel(benchmax.Env):
         isolation: Literal["auto", "namespaces", "landlock", "none"] = "auto",
         engine: Literal["auto", "embedded", "libreoffice", "excel"] = "auto",
         keep_flawed: bool = False,
+        require_intact: bool = False,
         train_size: int = 1000,
         seed: int = 0,
         test_cases: int = 3,
@@ -78,7 +81,7 @@ class Excel(benchmax.Env):
         self.plugins = [("sandbox", {"isolation": isolation, "preload": ["openpyxl", "pandas"]})]
         self.max_result_chars = max(self.max_result_chars, 2 * view_chars + 20_000)
         self._keep_flawed, self._train_size, self._seed = keep_flawed, train_size, seed
-        self._test_cases = test_cases
+        self._test_cases, self._require_intact = test_cases, require_intact
         limits = Limits(
             seconds=calculation_seconds, max_unpacked_bytes=max_unpacked_mb * 2**20, workers=workers
         )
@@ -154,7 +157,11 @@ class Excel(benchmax.Env):
 
     async def reward(self, rollout: benchmax.Rollout) -> dict[str, float]:
         verdicts = await rollout.resource(Episode).grade()
-        return {"correct": float(all(verdicts)), "cases_passed": sum(verdicts) / len(verdicts)}
+        required = self._require_intact or "files" not in rollout.example.ground_truth
+        passes = [right and not (required and intact is False) for right, intact in verdicts]
+        rewards = {"correct": float(all(passes)), "cases_passed": sum(passes) / len(passes)}
+        judged = [intact for _, intact in verdicts if intact is not None]
+        return rewards | ({"intact": float(all(judged))} if judged else {})
 
     async def reference(self, rollout: benchmax.Rollout) -> str:
         """Run a generated task's code. Other tasks come with none, so their gold goes straight to the grader."""

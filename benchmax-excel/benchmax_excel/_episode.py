@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import attrs
 
@@ -15,6 +16,13 @@ from benchmax_excel._tasks import INPUT, OUTPUT, Case
 from benchmax_sandbox import Sandbox, Workspace, WorkspaceError
 
 MAX_PRINTED_BYTES = 8000
+
+
+class Verdict(NamedTuple):
+    right: bool
+    """Whether the answer position agrees with the gold's."""
+    intact: bool | None
+    """Whether the rest of the workbook is unchanged. None if there is no rest."""
 
 
 @attrs.define(kw_only=True)
@@ -96,8 +104,8 @@ class Episode:
                     ).seconds
             return await self._output(workspace)
 
-    async def grade(self) -> list[bool]:
-        """Whether each test case passes. Every step has a limit of its own, so the reward's clock is stopped."""
+    async def grade(self) -> list[Verdict]:
+        """The verdict on each test case. Every step has a limit of its own, so the reward's clock is stopped."""
         verdicts = []
         with self.rollout.waiting():
             first = await self._output(self.rollout.resource(Workspace))
@@ -109,8 +117,17 @@ class Episode:
                 fault = await self._grader.fault(output, case.gold) if output else "there is none"
                 if fault:
                     self.rollout.log(f"The output of test case {number} is wrong: {fault}.")
-                verdicts.append(fault is None)
+                verdicts.append(Verdict(fault is None, await self._is_intact(output, case, number)))
         return verdicts
+
+    async def _is_intact(self, output: Candidate | None, case: Case, number: int) -> bool | None:
+        if not (kept := await self._grader.to_keep(case, self.areas)):
+            return None
+        if output is None:
+            return False
+        if damage := await self._grader.damage(output, kept):
+            self.rollout.log(f"The output of test case {number} is not intact: {damage}.")
+        return damage is None
 
 
 def _relative(path: str, workspace: Workspace) -> str:

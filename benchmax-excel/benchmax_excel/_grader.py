@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import collections
 import contextlib
 import datetime
@@ -16,6 +17,7 @@ from benchmax_excel import _engines
 from benchmax_excel._compare import Cells, first_difference
 from benchmax_excel._confined.area import Area
 from benchmax_excel._pool import BadWorkbook, Limits, Overwhelmed, Pool, Waiting
+from benchmax_excel._tasks import Case
 from benchmax_sandbox import Sandbox
 
 Reading = dict[str, Any]
@@ -54,6 +56,10 @@ def now() -> str:
     return datetime.datetime.now().isoformat(timespec="minutes")
 
 
+def _troubles(reading: Reading) -> tuple[int, int]:
+    return len(reading["unknown"]), len(reading["unsupported"])
+
+
 class Grader:
     def __init__(self, sandbox: Sandbox, settings: Settings, used: collections.Counter[str]) -> None:
         self._used = used
@@ -63,6 +69,7 @@ class Grader:
         plain = [pool for pool in self._pools if pool.engine.name == "embedded"]
         self._gold_pools = [self.library if pool in plain else pool for pool in self._pools]
         self._golds: collections.OrderedDict[object, tuple[Cells, str | None]] = collections.OrderedDict()
+        self._kept: dict[object, list[Any]] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -102,8 +109,10 @@ class Grader:
                 if best is None and pool is pools[-1]:
                     raise
                 continue
-            if best is None or len(reading["unsupported"]) <= len(best["unsupported"]):
+            if best is None or _troubles(reading) <= _troubles(best):
                 best = reading
+            if reading["unknown"]:
+                continue
             if reading["character"] == "dynamic" and not reading["unsupported"]:
                 break
             if reading["character"] == "plain" and not reading["errors"] and not thorough:
@@ -114,10 +123,15 @@ class Grader:
     async def view(self, book: Candidate) -> str:
         """The wanted cells as text, freshly calculated. Raises `BadWorkbook` or `BadRange`."""
         reading = await self._best(book, self._pools)
-        failure = reading["failure"]
-        return str(reading["view"]) + (
-            f"\nThe formulas could not be calculated: {failure}" if failure else ""
-        )
+        lines = [reading["view"]]
+        if reading["failure"]:
+            lines.append(f"The formulas could not be calculated: {reading['failure']}")
+        if unknown := ", ".join(name[:40] for name in reading["unknown"][:10]):
+            lines.append(
+                f"No engine here can calculate {unknown} in this workbook, so cells that use it will be graded as "
+                "shown. Check the spelling, use other functions, or write the values."
+            )
+        return "\n".join(lines)
 
     async def stored(self, book: Candidate) -> Reading:
         """The wanted cells of one of the data set's files, as they were saved."""
@@ -178,6 +192,29 @@ class Grader:
             if fault is None or not reading["formulas"] or reading["absent"] or guessed:
                 break
         return fault
+
+    async def to_keep(self, case: Case, areas: Sequence[Area]) -> list[Any]:
+        """What the task did not ask to change, for `damage`. Empty if that is nothing."""
+        key = (hashlib.sha256(case.input).digest(), hashlib.sha256(case.gold).digest(), tuple(areas))
+        if key not in self._kept:
+            gold = base64.b64encode(case.gold).decode()
+            try:
+                self._kept[key] = (await self.library.ask("to_keep", case.input, gold=gold, areas=areas))[
+                    "sheets"
+                ]
+            except BadWorkbook as error:
+                raise RuntimeError(f"The task cannot be graded: {error}.") from error
+            if len(self._kept) > MAX_CACHED_GOLDS:
+                del self._kept[next(iter(self._kept))]
+        return self._kept[key]
+
+    async def damage(self, output: Candidate, kept: list[Any]) -> str | None:
+        """What the output changed that it was to keep, or None. The reason is for logs."""
+        try:
+            found: str | None = (await self._pools[0].ask("damage", output.data, sheets=kept))["damage"]
+        except BadWorkbook as error:
+            return f"it cannot be read: {error}"
+        return found
 
     @staticmethod
     def _difference(expected: Cells, reading: Reading) -> str | None:

@@ -21,7 +21,8 @@ You solve spreadsheet tasks by writing Python. The workbook is {INPUT} in the wo
 run_excel_code with code that saves the finished workbook as {OUTPUT}; openpyxl and pandas are installed. Files \
 last from call to call, and variables do not. Use read_excel_range for cells that the overview leaves out.
 
-Only the values in the answer position are graded, and each must be right. Write values or formulas: formulas are \
+Each value in the answer position must be right. Leave the other cells and sheets as they are, unless the task \
+asks to change them. Write values or formulas: formulas are \
 calculated for you. One that works on arrays or fills several cells must be an \
 openpyxl.worksheet.formula.ArrayFormula over those cells. When the result is right, reply without a tool call."""
 
@@ -73,7 +74,7 @@ def generated_example(series: str, index: int, cases: int, view_chars: int) -> b
 @functools.lru_cache(maxsize=256)
 def _generate(series: str, index: int, cases: int) -> list[Case]:
     drafts = [_generator.draft(series, index, case) for case in range(cases)]
-    return [Case(workbook(draft.before), workbook(draft.after)) for draft in drafts]
+    return [Case(workbook(draft.before), workbook(draft.before | draft.after)) for draft in drafts]
 
 
 def generated_cases(truth: Mapping[str, Any]) -> list[Case]:

@@ -25,9 +25,7 @@ pytestmark = [
     pytest.mark.asyncio(loop_scope="module"),
 ]
 DATA = {"B1": 1, "B2": 2, "B3": None, "C1": "a", "C2": "b", "C3": "c"}
-LAST_FILLED = workbook(
-    DATA | {"A1": ArrayFormula("A1", "=INDEX(C1:C3,AGGREGATE(14,6,ROW(B1:B3)/(B1:B3>0),1))")}
-)
+LAST_FILLED = workbook(DATA | {"A1": "=INDEX(C1:C3,MDETERM({2,0;0,1}))"})
 """Excel gives "b". The embedded engine does not."""
 SLOW = workbook(
     {"A1": ArrayFormula("A1", "=SUM(MMULT(ROW(1:3000)*COLUMN(A:DKJ),ROW(1:3000)*COLUMN(A:DKJ)))")}

@@ -3,47 +3,33 @@
 from __future__ import annotations
 
 import datetime
-import math
+import functools
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
+from xml.sax.saxutils import escape
+
+from openpyxl.utils.datetime import to_excel
+from openpyxl.utils.formulas import FORMULAE
 
 from .area import Area, Place
+from .arrays import Evaluator, Unsupported
+from .arrays.values import FORMS, FUNCTIONS, UNSUPPORTED, from_library
 from .assembly import WORKBOOK, Assembly
 from .book import Book, Error, Stored
+from .formulas import character
 from .libreoffice import Office
 from .plain import plain_copy
 
 Results = Callable[[str, Place], Stored]
 Engine = Callable[[Book, datetime.datetime], Results]
 
-UNSUPPORTED = "#NAME?"
-_ERRORS = {
-    "Calc": "#CALC!",
-    "Circ": "#CIRCULAR!",
-    "Div": "#DIV/0!",
-    "Na": "#N/A",
-    "Null": "#NULL!",
-    "Num": "#NUM!",
-    "Ref": "#REF!",
-    "Spill": "#SPILL!",
-    "Value": "#VALUE!",
-}
+MAX_TRIED = 100
+_KNOWN: dict[Engine, dict[str, bool]] = {}
 
 
-def _stored(value: Any) -> Stored:
-    if value is None or isinstance(value, bool | str):
-        return value
-    if isinstance(value, int | float):
-        return float(value) if math.isfinite(value) else Error("#NUM!")
-    if isinstance(value, list) and value:
-        return _stored(value[0])
-    return Error(_ERRORS.get(value.get("kind", ""), UNSUPPORTED) if isinstance(value, dict) else UNSUPPORTED)
-
-
-def embedded(book: Book, moment: datetime.datetime) -> Results:
-    """formualizer, which comes with the pip install."""
+def _config(book: Book) -> Any:
     import formualizer
 
     config = formualizer.EvaluationConfig()
@@ -52,9 +38,30 @@ def embedded(book: Book, moment: datetime.datetime) -> Results:
     config.date_system = "1904" if book.is_set("date1904") else "1900"
     if book.is_set("iterate"):
         config.cycle_policy = "iterate"
-    workbook = formualizer.Workbook.from_bytes(
-        plain_copy(book, moment, "embedded"), config=formualizer.WorkbookConfig(eval_config=config)
-    )
+    return formualizer.WorkbookConfig(eval_config=config)
+
+
+def embedded(book: Book, moment: datetime.datetime) -> Results:
+    """formualizer, which comes with the pip install, under our own rules for arrays wherever those may matter."""
+    whole = functools.cache(lambda: _formualizer(book, moment))
+    evaluator = functools.cache(lambda: Evaluator(book, float(to_excel(moment, book.epoch)), _config(book)))
+    is_plain = character([f for sheet in book.sheets() for f in sheet.formulas.values()]) == "plain"
+
+    def result(sheet: str, place: Place) -> Stored:
+        if is_plain and not isinstance(value := whole()(sheet, place), Error):
+            return value
+        try:
+            return evaluator().result(sheet, place)
+        except Unsupported:
+            return whole()(sheet, place)
+
+    return result
+
+
+def _formualizer(book: Book, moment: datetime.datetime) -> Results:
+    import formualizer
+
+    workbook = formualizer.Workbook.from_bytes(plain_copy(book, moment, "embedded"), config=_config(book))
     known = {table["name"] for table in workbook.tables()}
     for sheet in book.sheets():
         for table in sheet.tables:
@@ -70,7 +77,7 @@ def embedded(book: Book, moment: datetime.datetime) -> Results:
                 )
     workbook.set_temporal_egress("serial")
     workbook.evaluate_all()
-    return lambda sheet, place: _stored(workbook.get_value(sheet, *place))
+    return lambda sheet, place: from_library(workbook.get_value(sheet, *place))
 
 
 def _through_file(name: str, recalculate: Callable[[bytes], bytes]) -> Engine:
@@ -99,10 +106,25 @@ def _excel(workbook: bytes) -> bytes:
         return path.read_bytes()
 
 
-def _trial() -> Book:
-    assembly, cells = Assembly(), '<sheetData><row r="1"><c r="A1"><f>2+3</f></c></row></sheetData>'
-    link = assembly.add(WORKBOOK, "worksheet", "xl/worksheets/sheet1.xml", cells)
-    return Book(assembly.finish(f'<sheets><sheet name="S" sheetId="1" r:id="{link}"/></sheets>', ""))
+def _trial(engine: Engine, formulas: Sequence[str]) -> list[Stored]:
+    """What the engine makes of each formula on its own."""
+    assembly = Assembly()
+    rows = "".join(f"<row><c><f>{escape(formula)}</f></c></row>" for formula in formulas)
+    link = assembly.add(WORKBOOK, "worksheet", "xl/worksheets/sheet1.xml", f"<sheetData>{rows}</sheetData>")
+    book = Book(assembly.finish(f'<sheets><sheet name="S" sheetId="1" r:id="{link}"/></sheets>', ""))
+    results = engine(book, datetime.datetime.now())
+    return [results("S", (row, 1)) for row in range(1, len(formulas) + 1)]
+
+
+def lacking(engine: Engine, functions: Collection[str]) -> list[str]:
+    """Those of the functions that the engine does not have. It is asked about each one once."""
+    known = _KNOWN.setdefault(engine, dict.fromkeys([*FORMS, *FUNCTIONS] if engine is embedded else [], True))
+    # Every engine has the functions that are as old as the file format, but for a few that formualizer lacks.
+    doubtful = sorted(name for name in functions if engine is embedded or name not in FORMULAE)[:MAX_TRIED]
+    if new := [name for name in doubtful if name not in known]:
+        results = _trial(engine, [f"{name}(1)" for name in new])
+        known.update((name, result != UNSUPPORTED) for name, result in zip(new, results, strict=True))
+    return [name for name in doubtful if not known[name]]
 
 
 def start(name: str, soffice: str) -> Engine:
@@ -112,6 +134,6 @@ def start(name: str, soffice: str) -> Engine:
         engine = _through_file(name, Office(Path(soffice), Path.cwd()).recalculate)
     elif name == "excel":
         engine = _through_file(name, _excel)
-    if (result := engine(_trial(), datetime.datetime.now())("S", (1, 1))) != 5:
+    if (result := _trial(engine, ["2+3"])[0]) != 5:
         raise RuntimeError(f"it gives {result!r} for =2+3")
     return engine

@@ -28,11 +28,11 @@ _NEWER = frozenset(
 )
 _PREFIXES = dict.fromkeys(_NEWER, "_xlfn.") | dict.fromkeys(("FILTER", "SORT"), "_xlfn._xlws.")
 _OUTSIDE = frozenset({"WEBSERVICE", "DDE", "RTD", "CALL", "REGISTER.ID", "INFO", "IMAGE"})
-# The embedded engine is often silently wrong about these, and about array formulas.
-_SUBTLE = frozenset({"AGGREGATE", "INDIRECT", "LOOKUP", "MMULT", "OFFSET", "SUBTOTAL", "SUMPRODUCT"})
-# LibreOffice has these only from release 24.8 or later, if at all.
+# formualizer alone is often silently wrong about these, and about array formulas.
+_SUBTLE = frozenset({"INDIRECT", "LOOKUP", "MMULT", "OFFSET", "SUBTOTAL", "SUMPRODUCT"})
+# LibreOffice has these only from release 24.8 or later, if at all, and gets AGGREGATE of an array wrong.
 _DYNAMIC = frozenset(
-    """ANCHORARRAY BYCOL BYROW CHOOSECOLS CHOOSEROWS DROP EXPAND FILTER HSTACK LAMBDA LET MAKEARRAY MAP REDUCE
+    """AGGREGATE ANCHORARRAY BYCOL BYROW CHOOSECOLS CHOOSEROWS DROP EXPAND FILTER HSTACK LAMBDA LET MAKEARRAY MAP REDUCE
     SCAN SEQUENCE SORT SORTBY TAKE TEXTAFTER TEXTBEFORE TEXTSPLIT TOCOL TOROW UNIQUE VSTACK WRAPCOLS WRAPROWS
     XLOOKUP XMATCH""".split()  # noqa: SIM905
 )
@@ -56,7 +56,7 @@ _MEASURE = re.compile(
 )
 
 
-def _bare(name: str) -> str:
+def bare(name: str) -> str:
     return name.upper().removeprefix("_XLFN.").removeprefix("_XLWS.")
 
 
@@ -66,7 +66,7 @@ def respell(text: str, now: float) -> str:
     def replace(match: re.Match[str]) -> str:
         if not match[2]:
             return match[0]
-        name = _bare(match[1])
+        name = bare(match[1])
         if name in CLOCK and match[2] != "(":
             return f"({int(now) if name == 'TODAY' else now})"
         if name in _OUTSIDE:
@@ -100,11 +100,19 @@ def fold_measures(text: str) -> str:
 
 
 def _calls(text: str) -> set[str]:
-    return {_bare(name) for name, bracket in _CALL.findall(text) if bracket}
+    return {bare(name) for name, bracket in _CALL.findall(text) if bracket}
+
+
+def called(book: Book, formulas: Collection[Formula]) -> set[str]:
+    """The functions that the formulas call, less those that `LET` or a defined name gives them."""
+    names = set()
+    for text in {formula.text for formula in formulas}:
+        names |= _calls(text) - {bare(name) for name, bracket in _CALL.findall(text) if not bracket}
+    return names - {name.upper() for name, _, _ in book.defined}
 
 
 def character(formulas: Collection[Formula]) -> str:
-    """`dynamic` if LibreOffice may lack a function, `subtle` if the embedded engine is often wrong, or `plain`."""
+    """`dynamic` if LibreOffice may lack a function, `subtle` if formualizer is often wrong, or `plain`."""
     calls = set().union(*map(_calls, {formula.text for formula in formulas}))
     if calls & _DYNAMIC:
         return "dynamic"
@@ -131,7 +139,7 @@ class _Dependents:
         for match in _REFERENCE.finditer(text):
             named = (match["sheet"] or "").strip("'").replace("''", "'")
             where = find_name(named, self._book.names) or sheet
-            word = _bare(match["word"] or "")
+            word = bare(match["word"] or "")
             if match["cells"]:
                 try:
                     yield Area.parse(where, match["cells"])

@@ -10,12 +10,13 @@ from typing import Any
 
 from . import view
 from .area import Area, Place, address
+from .arrays.values import UNSUPPORTED
 from .book import Book, Error, Sheet, Value
-from .engines import UNSUPPORTED, Engine
-from .formulas import CLOCK, RANDOM, character, dependents
+from .engines import Engine, lacking
+from .formulas import CLOCK, RANDOM, called, character, dependents
 from .position import parse_position
 
-Comparable = float | str | list[float]
+Comparable = float | str | list[float] | dict[str, float]
 _EPOCH = datetime.datetime(1899, 12, 30)
 
 
@@ -28,13 +29,16 @@ def _short(text: str) -> str:
     return text if len(text) <= 100 else "\0" + hashlib.sha256(text.encode()).hexdigest()
 
 
-def comparable(value: Value) -> Comparable:
-    """A value as SpreadsheetBench's rules see it, but for the rounding of numbers. Nothing becomes `""`."""
+def comparable(value: Value, epoch: datetime.datetime = _EPOCH) -> Comparable:
+    """A value as SpreadsheetBench's rules see it, but for the rounding of numbers. Nothing becomes `""`.
+
+    A date is its `day` in the 1900 calendar. A number of the 1904 calendar also says which day it stands for.
+    """
     if value is None:
         return ""
     if isinstance(value, datetime.datetime):
         since = value - _EPOCH
-        return round(since.days + since.seconds / 86400, 0)
+        return {"day": round(since.days + since.seconds / 86400, 0)}
     if isinstance(value, datetime.time):
         return str(value)[:-3]
     if isinstance(value, datetime.timedelta):
@@ -43,7 +47,13 @@ def comparable(value: Value) -> Comparable:
         number = float(value)
     except ValueError:
         return _short(str(value))
-    return number if math.isfinite(number) else str(value)
+    if not math.isfinite(number):
+        return str(value)
+    return number if epoch == _EPOCH else {"number": number, "day": number + (epoch - _EPOCH).days}
+
+
+def _comparable_cells(book: Book, cells: dict[str, tuple[Sheet, Place]]) -> dict[str, Comparable]:
+    return {key: comparable(sheet.value(place), book.epoch) for key, (sheet, place) in cells.items()}
 
 
 def _key(sheet: str, place: Place) -> str:
@@ -95,7 +105,7 @@ def gold(book: Book, engine: Engine, areas: Sequence[Any]) -> dict[str, Any]:
             if (name, place) in by_chance:
                 random.append(key)
     return {
-        "cells": {key: comparable(sheet.value(place)) for key, (sheet, place) in cells.items()},
+        "cells": _comparable_cells(book, cells),
         "absent": [area.sheet for area in wanted if book.sheet(area.sheet) is None],
         "missing": missing,
         "dated": dated,
@@ -132,14 +142,23 @@ def read(
         for key, (sheet, place) in cells.items()
         if place in sheet.calculated and isinstance(value := sheet.values.get(place), Error)
     }
+    own = [sheet.formulas[sheet.calculated[place]] for sheet, place in formulas]
+    unknown = []
+    if own and moment and max_chars and not failure:
+        # An error may come from any cell, while IFERROR hides one only where it stands.
+        suspects = (
+            [formula for sheet in book.sheets() for formula in sheet.formulas.values()] if errors else own
+        )
+        unknown = lacking(engine, called(book, suspects))
     return {
-        "cells": {key: comparable(sheet.value(place)) for key, (sheet, place) in cells.items()},
+        "cells": _comparable_cells(book, cells),
         "absent": [area.sheet for area in wanted if book.sheet(area.sheet) is None],
         "formulas": bool(formulas),
         "uncalculated": any(place not in sheet.values for sheet, place in formulas),
         "errors": list(errors),
         "unsupported": [key for key in errors if errors[key] in (UNSUPPORTED, "#CIRCULAR!", "#SPILL!")],
-        "character": character([s.formulas[s.calculated[place]] for s, place in formulas]),
+        "character": character(own),
+        "unknown": unknown,
         "failure": failure,
         "random": random,
         "view": view.ranges(book, wanted, max_chars, styles=styles) if max_chars else "",

@@ -76,7 +76,7 @@ def _grid(sheet: Sheet, area: Area, budget: int, limit: int) -> list[str]:
     return head + tail or ["(empty)"]
 
 
-def _blocks(places: Iterable[Place]) -> list[Area]:
+def blocks(places: Iterable[Place]) -> list[Area]:
     """Cover cells with few rectangles: runs along rows, joined downwards."""
     runs: list[list[int]] = []
     for row, column in sorted(places):
@@ -84,10 +84,10 @@ def _blocks(places: Iterable[Place]) -> list[Area]:
             runs[-1][2] = column
         else:
             runs.append([row, column, column])
-    blocks: dict[tuple[int, int, int], int] = {}
+    tops: dict[tuple[int, int, int], int] = {}
     for row, left, right in runs:
-        blocks[row, left, right] = blocks.pop((row - 1, left, right), row)
-    return sorted(Area("", top, left, bottom, right) for (bottom, left, right), top in blocks.items())
+        tops[row, left, right] = tops.pop((row - 1, left, right), row)
+    return sorted(Area("", top, left, bottom, right) for (bottom, left, right), top in tops.items())
 
 
 def _listed(items: Sequence[str], most: int) -> str:
@@ -101,14 +101,14 @@ def _notes(book: Book, sheet: Sheet, area: Area, budget: int) -> list[str]:
         notes.append(f"Tables: {_listed(tables, 5)}")
     if merged := [block.cells for block in sheet.merged if area.holds((block.top, block.left))]:
         notes.append(f"Merged: {_listed(merged, 8)}")
-    if hidden := _blocks((row, 1) for row in sheet.hidden_rows if area.top <= row <= area.bottom):
+    if hidden := blocks((row, 1) for row in sheet.hidden_rows if area.top <= row <= area.bottom):
         notes.append(f"Hidden rows: {_listed([f'{block.top}:{block.bottom}' for block in hidden], 8)}")
     looks: dict[str, list[Place]] = defaultdict(list)
     for place in area.select(sheet.styles):
         if look := book.styles.look(sheet.styles[place]):
             looks[look].append(place)
     for look, places in list(looks.items())[:MAX_NOTES]:
-        notes.append(f"Style of {_listed([block.cells for block in _blocks(places)], 6)}: {look}")
+        notes.append(f"Style of {_listed([block.cells for block in blocks(places)], 6)}: {look}")
     kept: list[str] = []
     for note in notes:
         if (budget := budget - len(note) - 1) >= 0:

@@ -9,12 +9,13 @@ import sys
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from . import engines, jobs
+from . import engines, intact, jobs
 from .book import Book
 from .package import BadWorkbook
 
 _JOBS: dict[str, Callable[..., dict[str, Any]]] = {
-    job.__name__: job for job in (jobs.locate, jobs.outline, jobs.gold, jobs.read)
+    job.__name__: job
+    for job in (jobs.locate, jobs.outline, jobs.gold, jobs.read, intact.to_keep, intact.damage)
 }
 TIRED_KB = 700_000
 
