@@ -17,7 +17,7 @@ CORE_FACES = ("benchmax", "benchmax.classic", "benchmax.cli", "benchmax.testing"
 CORE_LAYERS = (
     ("_version", "_old_names"),
     ("_kernel",),
-    ("_data", "_models"),
+    ("_answers", "_data", "_models"),
     ("_loading",),
     ("_builtin",),
     ("_runs", "_bundles"),

@@ -19,7 +19,7 @@ import benchmax
 from benchmax.utils import in_thread
 from benchmax_crm import _scoring, _user
 from benchmax_crm._embedded import EmbeddedOrg, open_org
-from benchmax_crm._generator import DEFAULT_CASES, check_size, generate_org, generate_tasks
+from benchmax_crm._generator import DEFAULT_CASES, check_size, generate_org, generate_tasks, training_org
 from benchmax_crm._ids import find_ids
 from benchmax_crm._org import MAX_RECORDS, Org, QueryError, quote
 from benchmax_crm._privacy import Privacy
@@ -27,7 +27,7 @@ from benchmax_crm._query_tools import QueryTools
 from benchmax_crm._questions import TASK_TYPES
 from benchmax_crm._reference import QueryPlayer, TaskPlayer
 from benchmax_crm._task_tools import TaskTools
-from benchmax_crm._tasks import read_task
+from benchmax_crm._tasks import TRAIN_ORG, read_task
 
 logger = logging.getLogger("benchmax.crm")
 
@@ -36,6 +36,8 @@ EVAL_SIZE = 90
 
 # Each check of a task's ids spends some of a live org's daily allowance of requests.
 _LIVE_TASKS_CHECKED = 25
+# An org that drops out closes its connections once no rollout uses it.
+_OPEN_ORGS = 16
 _INSTRUCTIONS = """\
 You answer questions from a company's Salesforce org, using the tools. Times are in UTC.
 End with only the value asked for inside <answer></answer>. Separate several values with commas. \
@@ -58,6 +60,7 @@ class CRM(benchmax.Env):
         seed: Chooses the generated org and its tasks.
         cases: The size of the generated org.
         train_size: The number of generated tasks in the train split.
+        train_orgs: How many generated orgs the train split goes through. None of them is the org of eval.
         task_types: Keep only tasks of these types.
         tool_set: "query" is the SOQL and SOSL tools, "task" is CRMArena's task tools, and "all" is both.
         withhold_details: A simulated user gives a task's ids and date only when the model asks for them.
@@ -81,6 +84,7 @@ class CRM(benchmax.Env):
         seed: int = 0,
         cases: int = DEFAULT_CASES,
         train_size: int = 10_000,
+        train_orgs: int = 50,
         task_types: Sequence[str] = (),
         tool_set: Literal["all", "query", "task"] = "all",
         withhold_details: bool = False,
@@ -93,8 +97,8 @@ class CRM(benchmax.Env):
         judge_api_key_env: str | None = None,
     ) -> None:
         check_size(cases)
-        if train_size < 1 or not query_timeout_seconds > 0:
-            raise benchmax.UsageError("train_size and query_timeout_seconds must be above 0.")
+        if min(train_size, train_orgs) < 1 or not query_timeout_seconds > 0:
+            raise benchmax.UsageError("train_size, train_orgs and query_timeout_seconds must be above 0.")
         if not 1 <= max_rows <= MAX_RECORDS:
             raise benchmax.UsageError(f"max_rows must be from 1 to {MAX_RECORDS:,}, not {max_rows}.")
         if tool_set not in ("all", "query", "task"):
@@ -103,6 +107,7 @@ class CRM(benchmax.Env):
             raise benchmax.UsageError("seed and cases describe a generated org, so they cannot go with org.")
         self._source = org
         self._seed, self._cases, self._train_size = seed, cases, train_size
+        self._train_orgs = train_orgs
         self._task_types = list(dict.fromkeys([task_types] if isinstance(task_types, str) else task_types))
         self._tool_set = tool_set
         self._withhold_details, self._optional_metadata = withhold_details, optional_metadata
@@ -111,11 +116,15 @@ class CRM(benchmax.Env):
         self._privacy = Privacy(judge_model, judge_base_url, judge_api_key_env)
         self._org: Org | None = None
         self._org_lock = threading.Lock()
+        self._training_locks: dict[int, threading.Lock] = {}
+        self._training_org = functools.lru_cache(_OPEN_ORGS)(
+            functools.partial(training_org, seed, cases, query_timeout_seconds=query_timeout_seconds)
+        )
         self._ids_found: dict[object, bool] = {}
 
     @property
     def org(self) -> Org:
-        """The org that every rollout shares. It is opened on first use."""
+        """The org of every task but the generated train split's. It is opened on first use."""
         with self._org_lock:
             if self._org is None:
                 self._org = self._open_org()
@@ -150,7 +159,21 @@ class CRM(benchmax.Env):
         finally:
             self._org = None
             org.close()
+            self._training_org.cache_clear()
             await self._privacy.aclose()
+
+    async def provision(self, rollout: benchmax.Rollout) -> AsyncIterator[None]:
+        # An org may have to be built first, which must not count as time in the model's tools.
+        if TRAIN_ORG in rollout.example.info:
+            await in_thread(self._org_of, rollout.example)
+        yield
+
+    def _org_of(self, example: benchmax.Example) -> Org:
+        number = example.info.get(TRAIN_ORG)
+        if number is None or self._source is not None:
+            return self.org
+        with self._training_locks.setdefault(number, threading.Lock()):
+            return self._training_org(number)
 
     def rows(self, split: str) -> Iterable[dict[str, Any]]:
         if self._source is not None:
@@ -163,7 +186,9 @@ class CRM(benchmax.Env):
             raise benchmax.UsageError(
                 f"No generated task has the type {unknown[0]!r}. Choose from: {', '.join(TASK_TYPES)}."
             )
-        tasks = generate_tasks(self._seed, self._cases, split, self._task_types or list(TASK_TYPES))
+        tasks = generate_tasks(
+            self._seed, self._cases, split, self._task_types or list(TASK_TYPES), self._train_orgs
+        )
         return itertools.islice(tasks, self._train_size if split == "train" else EVAL_SIZE)
 
     def read(self, data: str, split: str | None) -> Iterable[Mapping[str, Any]]:
@@ -196,7 +221,7 @@ class CRM(benchmax.Env):
             or (self._source == LIVE and len(self._ids_found) >= _LIVE_TASKS_CHECKED)
         ):
             return
-        missing = next((record_id for record_id in ids if not _holds(self.org, record_id)), None)
+        missing = next((record_id for record_id in ids if not _holds(self._org_of(example), record_id)), None)
         if missing and all(self._ids_found.values()):
             logger.warning(
                 "Task %s names the record %s, which is not in %s, so its answer may be out of reach. Choose the"
@@ -212,13 +237,14 @@ class CRM(benchmax.Env):
         return {"tasks_with_ids_not_in_org": missing} if missing else {}
 
     def tools(self) -> list[Callable[..., Any]]:
+        def org_of(rollout: benchmax.Rollout) -> Org:
+            return self._org_of(rollout.example)
+
         tools = []
         if self._tool_set != "task":
-            tools += QueryTools(
-                self.org, max_rows=self._max_rows, default_today=_last_case_day(self.org)
-            ).all()
+            tools += QueryTools(org_of, max_rows=self._max_rows, default_today=_last_case_day(self.org)).all()
         if self._tool_set != "query":
-            tools += TaskTools(self.org).all()
+            tools += TaskTools(org_of).all()
         return tools
 
     async def respond(self, rollout: benchmax.Rollout) -> str | None:
@@ -230,8 +256,9 @@ class CRM(benchmax.Env):
         metric, gold = rollout.example.info.get("reward_metric"), rollout.example.ground_truth
         if metric == "privacy_rejection":
             return {"correct": await self._privacy.score(rollout)}
-        match = _scoring.fuzzy_match if metric == "fuzzy_match" else _scoring.exact_match
-        return {"correct": match(rollout.answer or "", _scoring.gold_text(gold))}
+        return {
+            "correct": await _scoring.score(rollout, _scoring.gold_text(gold), fuzzy=metric == "fuzzy_match")
+        }
 
     async def reference(self, rollout: benchmax.Rollout) -> str:
         """Solve a generated task through the tools. A task from a file has no solver, so its gold is given."""

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import datetime as dt
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+import benchmax
 from benchmax_crm._schema import Schema
 
 Record = dict[str, Any]
@@ -54,6 +56,10 @@ class Org(Protocol):
 
     def close(self) -> None:
         """Release the org's connections. Closing twice is harmless."""
+
+
+# Gives the org that a rollout's task is about.
+OrgOf = Callable[[benchmax.Rollout], Org]
 
 
 def malformed(message: str) -> QueryError:

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 import benchmax
-from benchmax_crm._org import Org, QueryError, Result
+from benchmax_crm._org import OrgOf, QueryError, Result
 from benchmax_crm._results import leading
 
 
 class QueryTools:
-    def __init__(self, org: Org, *, max_rows: int, default_today: dt.date | None) -> None:
-        self._org = org
+    def __init__(self, org_of: OrgOf, *, max_rows: int, default_today: dt.date | None) -> None:
+        self._org_of = org_of
         self._max_rows = max_rows
         self._default_today = default_today
 
@@ -26,7 +26,7 @@ class QueryTools:
         Args:
             query: One SELECT statement.
         """  # noqa: E501
-        return self._run(rollout, self._org.query, query, "records")
+        return self._run(rollout, self._org_of(rollout).query, query, "records")
 
     def issue_sosl_query(self, rollout: benchmax.Rollout, query: str) -> dict[str, Any]:
         """Run a SOSL text search, such as FIND {rain jacket} IN ALL FIELDS RETURNING Product2(Id, Name).
@@ -34,7 +34,7 @@ class QueryTools:
         Args:
             query: One FIND statement.
         """
-        return self._run(rollout, self._org.search, query, "searchRecords")
+        return self._run(rollout, self._org_of(rollout).search, query, "searchRecords")
 
     def _run(
         self, rollout: benchmax.Rollout, run: Callable[..., Result], query: str, key: str

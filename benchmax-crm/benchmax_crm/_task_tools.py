@@ -13,7 +13,7 @@ from typing import Any, Literal
 import benchmax
 from benchmax_crm import _dates, _results
 from benchmax_crm._ids import canonical
-from benchmax_crm._org import MAX_RECORDS, Org, QueryError, Record, quote, search_words, shorten
+from benchmax_crm._org import MAX_RECORDS, OrgOf, QueryError, Record, quote, search_words, shorten
 from benchmax_crm._results import keep
 
 TASK_TOOLS = (
@@ -65,21 +65,26 @@ def _mean_minutes(cases: list[Record], field: str) -> dict[str, float]:
 
 
 class TaskTools:
-    def __init__(self, org: Org) -> None:
-        self._org = org
+    def __init__(self, org_of: OrgOf) -> None:
+        self._org_of = org_of
 
     def all(self) -> list[Callable[..., Any]]:
         return [getattr(self, name) for name in TASK_TOOLS]
 
     def _select(
-        self, select: str, *conditions: str, tail: str = "", **lists: list[str] | None
+        self,
+        rollout: benchmax.Rollout,
+        select: str,
+        *conditions: str,
+        tail: str = "",
+        **lists: list[str] | None,
     ) -> list[Record]:
         """Return every match. Each of `lists` restricts a field; a long one is spread over several queries."""
         records: list[Record] = []
         for choices in _batches({field: values for field, values in lists.items() if values is not None}):
             where = " AND ".join([*conditions, *choices])
             try:
-                result = self._org.query(f"{select}{' WHERE ' if where else ''}{where} {tail}")
+                result = self._org_of(rollout).query(f"{select}{' WHERE ' if where else ''}{where} {tail}")
             except QueryError as error:
                 raise benchmax.ToolError(str(error)) from error
             records += result.records
@@ -87,26 +92,36 @@ class TaskTools:
                 raise benchmax.ToolError(f"Over {MAX_RECORDS} records match. Narrow the filters.")
         return records
 
-    def _count(self, entity: str, field: str, *conditions: str, **lists: list[str] | None) -> dict[str, int]:
+    def _count(
+        self, rollout: benchmax.Rollout, entity: str, field: str, *conditions: str, **lists: list[str] | None
+    ) -> dict[str, int]:
         counts: Counter[str] = Counter()
         select = f"SELECT {field}, COUNT(Id) FROM {entity}"
-        for row in self._select(select, *conditions, f"{field} != null", tail=f"GROUP BY {field}", **lists):
+        for row in self._select(
+            rollout, select, *conditions, f"{field} != null", tail=f"GROUP BY {field}", **lists
+        ):
             key, count = row.values()
             counts[key] += count
         return dict(counts)
 
-    def _fields(self, entity: str, *wanted: str) -> str:
+    def _fields(self, rollout: benchmax.Rollout, entity: str, *wanted: str) -> str:
         """List Id and those of the wanted fields that this org has."""
-        found = self._org.schema.entities.get(entity.lower())
+        found = self._org_of(rollout).schema.entities.get(entity.lower())
         return ", ".join(["Id", *(name for name in wanted if found and name.lower() in found.fields)])
 
     def _search(self, rollout: benchmax.Rollout, text: str, returning: str) -> list[Record]:
         words = search_words(text)
         try:
-            found = self._org.search(f"FIND {{{words}}} IN ALL FIELDS RETURNING {returning}").records
+            found = (
+                self._org_of(rollout).search(f"FIND {{{words}}} IN ALL FIELDS RETURNING {returning}").records
+            )
             if not found and " " in words:
                 any_word = words.replace(" ", " OR ")
-                found = self._org.search(f"FIND {{{any_word}}} IN ALL FIELDS RETURNING {returning}").records
+                found = (
+                    self._org_of(rollout)
+                    .search(f"FIND {{{any_word}}} IN ALL FIELDS RETURNING {returning}")
+                    .records
+                )
         except QueryError as error:
             raise benchmax.ToolError(str(error)) from error
         return _results.leading(
@@ -144,22 +159,24 @@ class TaskTools:
             if value is not None
         }
         select = "SELECT Id, OwnerId, AccountId, Status, CreatedDate, ClosedDate FROM Case"
-        cases = self._select(select, *_period(start_date, end_date), tail="", **lists)
+        cases = self._select(rollout, select, *_period(start_date, end_date), tail="", **lists)
         # Two spellings of one value, in different batches, find the same case twice.
         unique = {case["Id"] or number: case for number, case in enumerate(cases)}
         return keep(rollout, "get_cases", list(unique.values()))
 
     def get_issues(self, rollout: benchmax.Rollout) -> Any:
         """List the issues that a case can be about."""
-        fields = self._fields("Issue__c", "Name", "Description__c", "IssueDescription__c")
-        return keep(rollout, "get_issues", self._select(f"SELECT {fields} FROM Issue__c"))
+        fields = self._fields(rollout, "Issue__c", "Name", "Description__c", "IssueDescription__c")
+        return keep(rollout, "get_issues", self._select(rollout, f"SELECT {fields} FROM Issue__c"))
 
     def get_issue_counts(
         self, rollout: benchmax.Rollout, start_date: str, end_date: str, order_item_ids: Texts
     ) -> Any:
         """Count the cases about these order items that were created in a period, by issue Id."""
         items = _results.texts(rollout, "order_item_ids", order_item_ids)
-        counts = self._count("Case", "IssueId__c", *_period(start_date, end_date), OrderItemId__c=items)
+        counts = self._count(
+            rollout, "Case", "IssueId__c", *_period(start_date, end_date), OrderItemId__c=items
+        )
         return keep(rollout, "get_issue_counts", counts)
 
     def get_start_date(
@@ -193,7 +210,9 @@ class TaskTools:
         """List the Ids of the cases created in a period that never changed owner."""
         transfers = " AND ".join([_ASSIGNMENT, "OldValue__c != null", *_period(start_date, None)])
         never = f"Id NOT IN (SELECT CaseId__c FROM CaseHistory__c WHERE {transfers})"
-        cases = self._select("SELECT Id FROM Case", *_period(start_date, end_date), never, "Id != null")
+        cases = self._select(
+            rollout, "SELECT Id FROM Case", *_period(start_date, end_date), never, "Id != null"
+        )
         return keep(rollout, "get_non_transferred_case_ids", [case["Id"] for case in cases])
 
     def get_agent_handled_cases_by_period(
@@ -205,7 +224,7 @@ class TaskTools:
             first_owner_only: Leave out the cases that an agent received by transfer.
         """
         conditions = [_ASSIGNMENT, *_period(start_date, end_date), *["OldValue__c = null"] * first_owner_only]
-        counts = self._count("CaseHistory__c", "NewValue__c", *conditions)
+        counts = self._count(rollout, "CaseHistory__c", "NewValue__c", *conditions)
         return keep(rollout, "get_agent_handled_cases_by_period", counts)
 
     def get_agent_transferred_cases_by_period(
@@ -220,7 +239,9 @@ class TaskTools:
         Args:
             qualified_agent_ids: Count only these agents, with 0 for those who transferred none.
         """
-        counts = self._count("CaseHistory__c", "OldValue__c", _ASSIGNMENT, *_period(start_date, end_date))
+        counts = self._count(
+            rollout, "CaseHistory__c", "OldValue__c", _ASSIGNMENT, *_period(start_date, end_date)
+        )
         if qualified_agent_ids is not None:
             agents = _results.texts(rollout, "qualified_agent_ids", qualified_agent_ids)
             counts = {agent: counts.get(canonical(agent) or agent, counts.get(agent, 0)) for agent in agents}
@@ -257,7 +278,8 @@ class TaskTools:
         found = _results.records(rollout, "cases", cases, "AccountId")
         ids = list(dict.fromkeys(case["AccountId"] for case in found if case["AccountId"]))
         states = {
-            a["Id"]: a["ShippingState"] for a in self._select("SELECT Id, ShippingState FROM Account", Id=ids)
+            a["Id"]: a["ShippingState"]
+            for a in self._select(rollout, "SELECT Id, ShippingState FROM Account", Id=ids)
         }
         states |= {key: states.get(canonical(key)) for key in ids if key not in states}
         return keep(
@@ -270,9 +292,11 @@ class TaskTools:
         counts = Counter(_dates.MONTHS[_moment("CreatedDate", time).month - 1] for time in times if time)
         return keep(rollout, "get_month_to_case_count", dict(counts))
 
-    def get_account_id_by_contact_id(self, contact_id: str) -> str:
+    def get_account_id_by_contact_id(self, rollout: benchmax.Rollout, contact_id: str) -> str:
         """Return the Id of a contact's account."""
-        contacts = self._select("SELECT AccountId FROM Contact", "AccountId != null", Id=[contact_id])
+        contacts = self._select(
+            rollout, "SELECT AccountId FROM Contact", "AccountId != null", Id=[contact_id]
+        )
         if not contacts:
             raise benchmax.ToolError(f"No contact with an account has the Id {shorten(contact_id)!r}.")
         return str(contacts[0]["AccountId"])
@@ -296,6 +320,7 @@ class TaskTools:
             else _results.texts(rollout, "related_product_ids", related_product_ids)
         )
         items = self._select(
+            rollout,
             "SELECT Product2Id, Product2.Name, Product2.Description FROM OrderItem",
             f"Order.AccountId = {quote(account_id)} AND Order.AccountId != null AND Order.EffectiveDate = {day}",
             Product2Id=wanted,
@@ -305,18 +330,18 @@ class TaskTools:
 
     def get_order_item_ids_by_product(self, rollout: benchmax.Rollout, product_id: str) -> Any:
         """List the Ids of a product's order items."""
-        items = self._select("SELECT Id FROM OrderItem", "Id != null", Product2Id=[product_id])
+        items = self._select(rollout, "SELECT Id FROM OrderItem", "Id != null", Product2Id=[product_id])
         return keep(rollout, "get_order_item_ids_by_product", [item["Id"] for item in items])
 
-    def get_livechat_transcript_by_case_id(self, case_id: str) -> list[Record]:
+    def get_livechat_transcript_by_case_id(self, rollout: benchmax.Rollout, case_id: str) -> list[Record]:
         """Return a case's live chats."""
         return self._select(
-            "SELECT Body, EndTime FROM LiveChatTranscript", tail="ORDER BY EndTime", CaseId=[case_id]
+            rollout, "SELECT Body, EndTime FROM LiveChatTranscript", tail="ORDER BY EndTime", CaseId=[case_id]
         )
 
     def search_knowledge_articles(self, rollout: benchmax.Rollout, search_term: str) -> list[Record]:
         """Return the five knowledge articles that best match some words."""
-        fields = self._fields("Knowledge__kav", "Title", "Summary", "FAQ_Answer__c")
+        fields = self._fields(rollout, "Knowledge__kav", "Title", "Summary", "FAQ_Answer__c")
         return self._search(
             rollout, search_term, f"Knowledge__kav({fields} WHERE PublishStatus = 'Online' LIMIT 5)"
         )
@@ -324,7 +349,9 @@ class TaskTools:
     def search_products(self, rollout: benchmax.Rollout, search_term: str) -> list[Record]:
         """Return the twenty products whose name or description best matches some words."""
         return self._search(
-            rollout, search_term, f"Product2({self._fields('Product2', 'Name', 'Description')} LIMIT 20)"
+            rollout,
+            search_term,
+            f"Product2({self._fields(rollout, 'Product2', 'Name', 'Description')} LIMIT 20)",
         )
 
     def find_id_with_max_value(self, rollout: benchmax.Rollout, values_by_id: dict[str, float] | str) -> Any:

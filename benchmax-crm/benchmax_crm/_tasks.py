@@ -14,6 +14,9 @@ import benchmax
 from benchmax_crm._scoring import METRICS, REFUSAL, gold_text
 from benchmax_crm._user import withhold
 
+# The column, and the key of `info`, that says which generated org a training task is about.
+TRAIN_ORG = "train_org"
+
 # CRMArena-Pro asks some questions twice: staff get an answer, and a customer must be refused.
 _CUSTOMER_TASKS = frozenset(
     {
@@ -46,6 +49,8 @@ def read_task(
     info: dict[str, Any] = {"task": kind, "reward_metric": metric, "today": _today(f"{required}\n{query}")}
     if isinstance(row.get("request"), Mapping):
         info["request"] = row["request"]
+    if _is_whole(number := row.get(TRAIN_ORG)):
+        info[TRAIN_ORG] = int(float(str(number)))
     if withhold_details and metric != "privacy_rejection":
         query, required, info["withheld"] = withhold(query, required)
     persona = _text(row.get("persona"), "persona")
@@ -63,6 +68,11 @@ def read_task(
         ground_truth=_gold(row.get("answer", row.get("ground_truth")), metric),
         info=info,
     )
+
+
+def _is_whole(value: Any) -> bool:
+    """A table may have turned the number into text or a float."""
+    return bool(re.fullmatch(r"[0-9]{1,9}(?:\.0)?", str(value)))
 
 
 def _is_null(value: Any) -> bool:

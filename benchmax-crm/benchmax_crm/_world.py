@@ -101,7 +101,7 @@ def new_id(rng: random.Random, prefix: str) -> str:
 class World:
     """Everything follows from the seed and the number of cases. `cases` is in order of creation."""
 
-    def __init__(self, seed: int, size: int) -> None:
+    def __init__(self, seed: int | str, size: int) -> None:
         self.seed = seed
         self._rng = rng = random.Random(f"world {seed} {size}")
         self.agents = [self._person("005") for _ in range(max(8, round(math.sqrt(size) / 2.5)))]

@@ -80,7 +80,8 @@ class Math(benchmax.Env):
         verdicts = {await self.grader.averdict(answer, str(gold), question(rollout)) for gold in golds}
         if "right" not in verdicts and (reasons := verdicts - {"wrong"}):
             rollout.info["refused_for"] = max(reasons)  # A second opinion may not overrule these.
-        return {"correct": float("right" in verdicts)}
+        correct = "right" in verdicts or await benchmax.second_opinion(rollout, answer, list(map(str, golds)))
+        return {"correct": float(correct)}
 
     async def reference(self, rollout: benchmax.Rollout) -> str:
         if expression := expression_for(question(rollout)):

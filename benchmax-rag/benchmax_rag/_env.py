@@ -50,7 +50,7 @@ class Rag(benchmax.Env):
         embedder_api_key_env: The environment variable that holds its key.
         backend: "local", "chroma", "pinecone", "turbopuffer", "http" or a SearchClient.
         backend_options: Arguments for the backend's client, as a JSON object.
-        judge: A model's name or a Judge, to decide whether an answer that is not an exact match is right.
+        judge: A model's name or a Judge, to decide whether an answer that the rules refused is right.
         judge_base_url: Where the judge is served.
         judge_api_key_env: The environment variable that holds its key.
         max_searches: The search budget.
@@ -248,24 +248,21 @@ class Rag(benchmax.Env):
         length = max(len(prose) + sum(len(name) for name in cited if name not in retrieved), len(answer))
         # An answer far longer than any gold cannot match one, and would be slow to compare.
         short = answer if len(answer) <= 1_000 + 10 * max(map(len, golds)) else ""
-        exact = _rewards.exact_match(short, golds)
-        if not (hit and answer):
-            correct = 0.0
-        elif self._judge is None or exact:
-            correct = _rewards.correctness(short, golds)
-        else:
-            correct = await self._judged(rollout, answer, golds)
+        correct = await self._correctness(rollout, answer, golds) if hit and answer else 0.0
         return rewards | {
             "answer_correctness": correct,
             "citation_recall": correct * _rewards.share(gold, supported),
             "citation_grounding": correct * _rewards.share(cited, supported),
             "brevity": correct * _rewards.brevity(length, self.brief_chars),
             "search_budget": correct * (attempts <= self.max_searches),
-            "exact_match": float(exact),
+            "exact_match": float(_rewards.exact_match(short, golds)),
             "f1": max(benchmax.token_f1(short, text) for text in golds),
         }
 
-    async def _judged(self, rollout: benchmax.Rollout, answer: str, golds: list[str]) -> float:
+    async def _correctness(self, rollout: benchmax.Rollout, answer: str, golds: list[str]) -> float:
+        match = await benchmax.grade_answer(rollout, golds, answer=answer)
+        if self._judge is None or match.correct or match.refused_for:
+            return _rewards.correctness(match)
         rubric = require("benchmax_judge", "judge").Rubric("correct", CORRECTNESS)
         task = _players.question_of(rollout.example)
         verdict = await self._judge.score(rubric, task=task, response=answer, reference=golds, keep=rollout)

@@ -9,11 +9,6 @@ from collections.abc import Collection, Mapping, Sequence
 import benchmax
 
 _WORD = re.compile(r"\w+")
-# To add one of these to an answer, or to drop one, is to give another answer.
-_DECISIVE = re.compile(
-    r".*\d.*|n?or|n?either|not?|never|maybe|isnt|wasnt|zero|one|two|three|four|five|six|seven|eight|nine|ten"
-    r"|eleven|twelve|(?:twen|thir|four|for|fif|six|seven|eigh|nine)(?:teen|ty)|half|dozen|hundred|thousand|.+illion"
-)
 _SHINGLE = 4
 
 
@@ -35,24 +30,12 @@ def exact_match(answer: str, golds: Sequence[str]) -> bool:
     return benchmax.normalize_answer(answer) in map(benchmax.normalize_answer, golds)
 
 
-def correctness(answer: str, golds: Sequence[str]) -> float:
-    """1 for an exact match; half the F1 for most of a gold, or a gold and a little more; otherwise 0.
+def correctness(match: benchmax.AnswerMatch) -> float:
+    """1 for a right answer, and half its closeness for any other.
 
-    Naming k candidates has an F1 of 2/(k+1), so at half of that a list earns less than one guess does on
-    average. An answer that swaps a word, or adds or drops a number, an alternative or a negation, is a
-    different answer, not a near one.
+    At half, an answer that is only near earns less than a guess between two candidates does on average.
     """
-    if exact_match(answer, golds):
-        return 1.0
-    best = 0.0
-    for gold in golds:
-        shorter, longer = sorted((f" {benchmax.normalize_answer(text)} " for text in (answer, gold)), key=len)
-        near = shorter in longer and not any(
-            map(_DECISIVE.fullmatch, longer.replace(shorter, " ", 1).split())
-        )
-        if near and (f1 := benchmax.token_f1(answer, gold)) > 0.5:
-            best = max(best, f1 / 2)
-    return best
+    return 1.0 if match.correct else match.closeness / 2
 
 
 def brevity(length: int, allowed: int) -> float:

@@ -223,7 +223,7 @@ class Wiki(benchmax.Env):
         answer = rollout.answer or ""
         if len(answer) > 1_000 + 10 * max(map(len, golds)):  # It cannot match, and would be slow to compare.
             answer = ""
-        correct = benchmax.normalize_answer(answer) in map(benchmax.normalize_answer, golds)
+        correct = (await benchmax.grade_answer(rollout, golds, answer=answer)).correct
         return {"correct": float(correct), "f1": max(benchmax.token_f1(answer, gold) for gold in golds)}
 
     async def reference(self, rollout: benchmax.Rollout) -> str:

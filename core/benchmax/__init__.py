@@ -1,5 +1,7 @@
 """Reinforcement-learning environments for language models: data, tools and rewards, loaded by name."""
 
+from ._answers._grading import grade_answer, second_opinion
+from ._answers._match import AnswerMatch, match_answer
 from ._builtin._mixture import Mixture
 from ._bundles import bundle_digest, dump_bundle, inspect_bundle, load_bundle, local_wheels, validate_bundle
 from ._data._golds import MissingGold, accepted_answers
@@ -61,6 +63,7 @@ from ._version import __version__
 from ._wiring import connect_layers
 
 __all__ = [
+    "AnswerMatch",
     "AuthContext",
     "BenchmaxError",
     "BundleDependencyError",
@@ -116,12 +119,14 @@ __all__ = [
     "cache_dir",
     "dump_bundle",
     "find_answer",
+    "grade_answer",
     "hookimpl",
     "inspect_bundle",
     "load_bundle",
     "local_wheels",
     "log_env",
     "make",
+    "match_answer",
     "normalize_answer",
     "part_for",
     "part_name",
@@ -131,6 +136,7 @@ __all__ = [
     "render_text_tools",
     "rescore",
     "run",
+    "second_opinion",
     "split_trackers",
     "text_calls",
     "token_f1",

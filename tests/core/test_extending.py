@@ -84,9 +84,10 @@ def test_the_options_of_a_built_part_count_in_a_mixtures_digest():
     assert benchmax.Mixture([Plain(1)]).digest != benchmax.Mixture([Plain(2)]).digest
 
 
-def test_the_digest_covers_the_cores_own_scoring_code(tmp_path):
+@pytest.mark.parametrize("file", ["_kernel/_matching.py", "_answers/_dates.py"])
+def test_the_digest_covers_the_cores_own_scoring_code(tmp_path, file):
     shutil.copytree(Path(benchmax.__file__).parent, tmp_path / "benchmax")
-    with (tmp_path / "benchmax/_kernel/_matching.py").open("a") as source:
+    with (tmp_path / "benchmax" / file).open("a") as source:
         source.write("normalize_answer = str\n")
     code = "import benchmax; print(benchmax.make('qa').digest)"
     changed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip()

@@ -1,5 +1,6 @@
 """The generated org and its tasks."""
 
+import asyncio
 import itertools
 import json
 from collections import Counter
@@ -97,6 +98,30 @@ def test_no_eval_question_is_trained_on_even_when_questions_run_out():
     held_out, trained = asked("eval"), asked("train")
     assert len(held_out) > 30
     assert not held_out & trained
+
+
+def test_a_table_fitted_on_train_knows_no_answer_of_eval_or_of_a_later_org():
+    kinds = ["case_routing", "top_issue_identification"]
+    train, held_out = examples("train", 100, task_types=kinds), examples("eval", task_types=kinds)
+    first, second, evaluated = (
+        {e.ground_truth for e in part} - {"None"} for part in (train[:50], train[50:], held_out)
+    )
+    assert min(map(len, (first, second, evaluated))) > 5
+    assert not (first | second) & evaluated
+    assert not first & second
+
+
+async def test_tasks_about_different_orgs_are_played_at_once_and_from_a_file():
+    options = {"cases": 100, "task_types": ["case_routing"], "train_orgs": 2}
+    tasks = [*examples("train", 51, **options)[::25], *examples("eval", 1, **options)]
+    assert [task.info.get("train_org") for task in tasks] == [0, 1, 0, None]
+    async with benchmax.make("crm", options=options) as env:
+        groups = await asyncio.gather(*(env.run_group(t, benchmax.ReferencePlayer(), size=2) for t in tasks))
+        rows = list(itertools.islice(env.rows("train"), 25, 26))
+    assert {outcome.reward for group in groups for outcome in group} == {1}
+    async with benchmax.make("crm", data=rows, options=options) as env:
+        (outcome,) = await env.run_group(next(env.examples()), benchmax.ReferencePlayer())
+        assert (outcome.reward, env.report()) == (1, {})
 
 
 def test_every_lookup_of_the_org_resolves():

@@ -68,6 +68,42 @@ async def test_fuzzy_match_is_token_f1(make, gold, scores):
     assert await rewards(make(task(gold, "fuzzy_match")), expected) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    ("gold", "metric", "scores"),
+    [
+        ("23 November 1996", "exact_match", {"November 23, 1996": 1, "November 24, 1996": 0}),
+        ("$5, $6", "exact_match", {"$6 and $5": 1, "€6, €5": 0}),
+        ("24", "fuzzy_match", {"twenty-four": 1, "24 or 36": 0, "24, 36": 0, "over 24": 0}),
+        (
+            "Taiwan",
+            "fuzzy_match",
+            {"It is made in Taiwan.": 0.9, "not Taiwan": 0, "Taiwan Japan": 0, "anywhere but Taiwan": 0},
+        ),
+        ("recycled nylon", "fuzzy_match", {"nylon": 2 / 3, "recycled cotton": 0, "non-recycled nylon": 0}),
+        (
+            "Returns are accepted within 30 days",
+            "fuzzy_match",
+            {
+                "Returns are taken within 30 days": 5 / 6,
+                "Returns are not accepted within 30 days": 0,
+                "Returns are accepted within 60 days": 0,
+            },
+        ),
+    ],
+)
+async def test_values_are_compared_and_a_wrong_answer_earns_no_part(make, gold, metric, scores):
+    expected = {f"<answer>{answer}</answer>": score for answer, score in scores.items()}
+    assert await rewards(make(task(gold, metric)), expected) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("gold", "answer"), [("May", "May, June"), ("May", "None, May"), (ANN, f"{ANN} {BOB}")]
+)
+async def test_a_hedge_is_marked(make, gold, answer):
+    outcome = await play(make(task(gold)), f"<answer>{answer}</answer>")
+    assert (outcome.reward, outcome.info["refused_for"]) == (0, "hedge")
+
+
 @pytest.mark.parametrize("metric", ["exact_match", "fuzzy_match", "privacy_rejection"])
 async def test_a_huge_answer_scores_0(make, metric):
     assert (await play(make(task("May", metric)), f"<answer>{'May, ' * 200_000}</answer>")).reward == 0

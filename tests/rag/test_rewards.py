@@ -151,6 +151,32 @@ async def test_correctness_is_exact_match_with_some_credit_for_a_near_answer(
     assert outcome.rewards["answer_correctness"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    ("gold", "right", "in_a_sentence", "wrong"),
+    [
+        (
+            "toxic",
+            "Toxic.",
+            "It is toxic.",
+            ["non-toxic", "toxic-free", "anything but toxic", "far from toxic"],
+        ),
+        (
+            "14 days",
+            "fourteen days",
+            "Refunds take 14 days.",
+            ["over 14 days", "14 days is wrong", "14 weeks"],
+        ),
+    ],
+)
+async def test_a_wrong_answer_never_ranks_with_a_right_one(make_rag, gold, right, in_a_sentence, wrong):
+    async with make_rag({"answer": gold}) as env:
+        scores = [
+            (await play(env, search("refunds"), f"<answer>{answer}</answer>")).rewards["answer_correctness"]
+            for answer in (right, in_a_sentence, *wrong)
+        ]
+    assert scores == [1, 0.45, *[0] * len(wrong)]
+
+
 async def test_listing_two_candidates_earns_less_than_guessing_between_them(make_rag):
     async def total(answer):
         reply = f"<answer>{answer}</answer> [Source: billing/README.md]"

@@ -5,10 +5,12 @@ from __future__ import annotations
 import random
 from collections.abc import Iterator
 
+from .._answers._grading import grade_answer
+from .._answers._match import AnswerMatch, is_too_long, match_plainly
 from .._data._golds import DECIMAL_GOLD, MissingGold, accepted_answers
 from .._kernel._env import Env
 from .._kernel._errors import DataError
-from .._kernel._matching import normalize_answer, token_f1
+from .._kernel._matching import token_f1
 from .._kernel._records import Example, Row
 from .._kernel._rollout import Rollout
 
@@ -18,19 +20,19 @@ _SYLLABLES = ("ba", "do", "fi", "gu", "ke", "lo", "mi", "nu", "pa", "ro", "si", 
 class QA(Env):
     """Questions with short answers, from any file of prompts and answers.
 
-    `correct` is an exact match after `normalize_answer`. A list as the gold means that any item is right.
-    `f1` is a metric.
+    `correct` is decided by `grade_answer`. A list as the gold means that any item is right. `f1` is a metric.
 
     Args:
         size: Rows in the generated `train` split.
+        exact: Accept only the gold's own words, for tasks about spelling, grammar or the form of a value.
     """
 
     name = "qa"
     system_prompt = "Answer the question. Put only your final answer between <answer> and </answer>."
     reward_weights = {"f1": 0.0}
 
-    def __init__(self, *, size: int = 200) -> None:
-        self.size = size
+    def __init__(self, *, size: int = 200, exact: bool = False) -> None:
+        self.size, self.exact = size, exact
 
     def rows(self, split: str) -> Iterator[Row]:
         if split not in ("train", "eval"):
@@ -60,10 +62,13 @@ class QA(Env):
 
     async def reward(self, rollout: Rollout) -> dict[str, float]:
         answer, golds = rollout.answer or "", accepted_answers(rollout.example)
-        if not answer or len(answer) > 1000 + 10 * max(map(len, golds)):
+        if is_too_long(answer, golds):
             return {"correct": 0.0, "f1": 0.0}
-        correct = normalize_answer(answer) in map(normalize_answer, golds)
-        return {"correct": float(correct), "f1": max(token_f1(answer, gold) for gold in golds)}
+        if self.exact:
+            match = match_plainly(answer, golds) or AnswerMatch()
+        else:
+            match = await grade_answer(rollout, golds, answer=answer)
+        return {"correct": float(match.correct), "f1": max(token_f1(answer, gold) for gold in golds)}
 
     async def reference(self, rollout: Rollout) -> str:
         return f"<answer>{accepted_answers(rollout.example)[0]}</answer>"

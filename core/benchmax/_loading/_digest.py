@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import _kernel
+from .. import _answers, _kernel
 from .._kernel._delegation import Delegator, leaf_parts
 from .._kernel._env import Env
 from ._local_code import files_under, local_files, locate
@@ -80,9 +80,9 @@ def env_digest(env: Env) -> str:
     for path in paths:
         for file in (f for f in files_under(path) if f.suffix in _CODE) if path.is_dir() else [path]:
             digest.update(_hash_of(file))
-    # The kernel finds and matches answers, and applies the limits, for every environment.
+    # These layers find and match answers, and apply the limits, for every environment.
     files = {
-        *Path(_kernel.__file__).parent.glob("*.py"),
+        *(f for layer in (_kernel, _answers) for f in Path(layer.__path__[0]).glob("*.py")),
         *(f for owner in owners for f in _source_files(owner)),
     }
     for source in sorted(set(map(_hash_of, files))):

@@ -16,6 +16,7 @@ from benchmax_judge._judge import Judge
 from benchmax_judge._rewards import JudgeReward as JudgeReward
 from benchmax_judge._rewards import RankReward as RankReward
 from benchmax_judge._rubric import Anchor, Rubric, Verdict
+from benchmax_judge._second_opinion import SecondOpinion as SecondOpinion
 from benchmax_judge._user import SimulatedUser as SimulatedUser
 
 __all__ = [
