@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import copy
 import functools
 import os
 import tempfile
@@ -17,7 +16,7 @@ import ray
 import benchmax
 from benchmax import Env, Outcome, UsageError
 from benchmax.classic import Stepper, ToolDefinition, UnscoredError
-from benchmax.utils import in_thread
+from benchmax.utils import in_thread, run_sync
 
 from ._cluster import Shipped, cause_of, pack, unpack
 
@@ -63,26 +62,15 @@ class StepperActor:
             return await in_thread(Path(folder, "file").read_bytes)
 
 
-def _blocking(method: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def twin(self: RayStepper, /, *args: Any, **kwargs: Any) -> Any:
-        # Against a handle whose calls block, the coroutine never suspends, so it needs no event loop.
-        blocking = copy.copy(self)
-        blocking._blocks = True
-        try:
-            method(blocking, *args, **kwargs).send(None)
-        except StopIteration as end:
-            return end.value
-        raise AssertionError(f"{method.__name__} suspended")
-
-    return twin
-
-
 def _with_twins(cls: type[T]) -> type[T]:
     """Point each `_sync` method that the class inherits at its own async one."""
+
+    def twin_of(method: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., Any]:
+        return functools.wraps(method)(lambda *args, **kwargs: run_sync(method(*args, **kwargs)))
+
     for name in vars(Stepper):
         if name.endswith("_sync"):
-            setattr(cls, name, _blocking(vars(cls)[name.removesuffix("_sync")]))
+            setattr(cls, name, twin_of(vars(cls)[name.removesuffix("_sync")]))
     return cls
 
 
@@ -98,8 +86,6 @@ class RayStepper(Stepper):
         actor_options: Ray's, such as `num_cpus`, `name` and `runtime_env`.
     """
 
-    _blocks = False
-
     def __init__(self, env: Env | str, **actor_options: Any) -> None:
         if not ray.is_initialized():
             raise UsageError("Call ray.init() before making a RayStepper.")
@@ -110,11 +96,7 @@ class RayStepper(Stepper):
 
     async def _invoke(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         with _same_errors(args[0] if method in (*_NEED_A_ROLLOUT, "init_rollout") else None):
-            work = self._actor.invoke.remote(self._bundle, method, args, kwargs)
-            return ray.get(work) if self._blocks else await work
-
-    async def _on_disk(self, action: Callable[[], T]) -> T:
-        return action() if self._blocks else await in_thread(action)
+            return await self._actor.invoke.remote(self._bundle, method, args, kwargs)
 
     async def list_tools(self) -> list[ToolDefinition]:
         return list(await self._invoke("list_tools"))
@@ -158,7 +140,7 @@ class RayStepper(Stepper):
     async def copy_to_workspace(
         self, rollout_id: str, src_path: str | os.PathLike[str], dst_filename: str | None = None
     ) -> None:
-        content = await self._on_disk(Path(src_path).read_bytes)
+        content = await in_thread(Path(src_path).read_bytes)
         await self.copy_content_to_workspace(rollout_id, content, dst_filename or Path(src_path).name)
 
     async def copy_content_to_workspace(
@@ -171,7 +153,7 @@ class RayStepper(Stepper):
     ) -> None:
         content = await self._invoke("read", rollout_id, src_filename)
         Path(dst_path).parent.mkdir(parents=True, exist_ok=True)
-        await self._on_disk(lambda: Path(dst_path).write_bytes(content))
+        await in_thread(Path(dst_path).write_bytes, content)
 
     async def enable_tracking(self, experiment_id: str | None = None, api_key: str | None = None) -> None:
         await self._invoke("enable_tracking", experiment_id, api_key)
