@@ -124,7 +124,8 @@ class _Job:
             if settings.warm_start:
                 self._warm_up()
                 self._evaluate("warm start", "warm-start", 0)
-            finished = self.resumed_step == settings.steps and (settings.out / "model").is_dir()
+            results = (settings.out / "model", settings.out / "after")
+            finished = self.resumed_step == settings.steps and all(folder.is_dir() for folder in results)
             if not finished:
                 self._grpo(store)
             self._evaluate("after", "after", settings.steps)
