@@ -51,6 +51,24 @@ def test_a_config_is_overridden_by_flags_and_the_stored_one_repeats_the_run(tmp_
     assert {e.id for e in first.examples()} == {e.id for e in again.examples()}
 
 
+def test_how_the_data_is_read_is_part_of_the_stored_config(tmp_path):
+    (tmp_path / "rows.csv").write_bytes("body,gold\ncafé,1\n".encode("cp1252"))
+    flags = [
+        "--data",
+        "rows.csv",
+        "--column",
+        "answer=gold",
+        "--prompt-template",
+        "{body}?",
+        "--encoding",
+        "cp1252",
+    ]
+    run_cli("run", "qa", *flags, "--out", "first", cwd=tmp_path)
+    run_cli("run", "--config", "config.toml", "--out", "../again", cwd=tmp_path / "first")
+    (example,) = benchmax.Run(tmp_path / "again").examples()
+    assert (example.messages[0]["content"], example.ground_truth) == ("café?", "1")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -91,6 +91,8 @@ def train_command(name: str, out: Path | None, trainer: str, as_json: bool, **fl
     )
     options = [pair for pair in flags["options"] if not pair.startswith("sampler.")]
     env = _split_env(name, flags["data"], options, flags["plugins"])
+    if is_first_process():
+        cli.echo_data_summary(env, "train")
     if out is not None:
         require_same_training(out := out.expanduser(), config)
     settings = from_fields(Settings, flags | {"out": out or cli.new_run_folder(env.name)})
