@@ -139,6 +139,8 @@ def summary(capsys, env):
             [{"question": "Why?", "answer": "x", "topic": "art", "n": 1}],
             "the prompt is 'question'; the gold is 'answer'; the model will not see 'topic'.\n",
         ),
+        ([{"question": "Why?", "context": [["Title", ["Text."]]], "answer": 1}], "not see 'context', which"),
+        ([{"question": n, "answer": "New York/NYC"} for n in range(3)], "If its parts are aliases"),
         ([{"question": "Why?", "answer": "N/A"}], "'N/A' is taken for the gold"),
         ([{"question": "Why?", "answer": n} for n in range(2)], "Warning: Every prompt is the same"),
         (

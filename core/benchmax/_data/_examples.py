@@ -98,7 +98,7 @@ class ExampleMaker:
                     raise DataError(f"{where}: {cause}") from error
                 digest = hashlib.sha256(f"{name}\0{identity}".encode(errors="replace"))
                 digest.update(b"\0%d" % seen.add(digest.digest()[:12]))
-                example = example.replace(id=digest.hexdigest()[:20])
+                example = _with_id(example, digest.hexdigest()[:20])
                 self._made += 1
                 if self._users_data and self._made <= SAMPLE_ROWS:
                     self.first.append((row, example))
@@ -177,6 +177,19 @@ def name_rows(places: list[str]) -> str:
         ", ".join(filter(None, [file, *(part[2] for part in parts)])) for file, parts in by_file
     )
     return named + " and more" * (len(places) > FEW_ROWS)
+
+
+def _with_id(example: Example, own_id: str) -> Example:
+    """Build the example directly: `replace` is slow for something done to every row."""
+    if type(example) is not Example:
+        return example.replace(id=own_id)
+    return Example(
+        id=own_id,
+        source_id=example.source_id,
+        messages=example.messages,
+        ground_truth=example.ground_truth,
+        info=example.info,
+    )
 
 
 def _identity(source_id: str | None, prompt: list[dict[str, Any]]) -> str:

@@ -24,7 +24,17 @@ from ._user_rows import RowReader, source_of
 
 Pairs = list[tuple[Row, Example]]
 # A column with such a name is worth a warning however short it is.
-_PART_OF_TASK = ("input", "context", "passage", "body", "instruction", "system", "system_prompt", *CHOICES)
+_PART_OF_TASK = (
+    "input",
+    "context",
+    "passage",
+    "body",
+    "paragraphs",
+    "instruction",
+    "system",
+    "system_prompt",
+    *CHOICES,
+)
 # These words in a column's name say that it is rightly kept from the model, however long it is.
 _NOT_FOR_MODEL = re.compile(
     r"solution|answer|rationale|explanation|reasoning|response|completion|output|(?:^|_)(?:tests?|cot|url)(?:_|$)"
@@ -32,6 +42,7 @@ _NOT_FOR_MODEL = re.compile(
 )
 _WORD = re.compile(r"[^\W\d_]{2}")
 _LONG_GOLD_CHARS = 200
+_JOINED = re.compile(r"[^\W\d]{2} ?[/|] ?[^\W\d]{2}")
 # Each of these may be a real answer, so none is skipped.
 _PLACEHOLDERS = ("n/a", "null", "tbd", "todo", "?", "--", "\\n")
 
@@ -68,8 +79,11 @@ def _prompt_text(example: Example) -> str:
     return "\n".join(text_of(message.get("content")) for message in example.messages)
 
 
-def _pieces(value: Any) -> list[str]:
-    """Return the texts of a cell that holds text, or a list of texts."""
+def _pieces(value: Any, *, nested: bool) -> list[str]:
+    """Return the texts of a cell that holds text or a list of texts, or with `nested` those at any depth."""
+    if nested and isinstance(value, list | dict):
+        inner = value.values() if isinstance(value, dict) else value
+        return [piece for item in inner for piece in _pieces(item, nested=True)]
     items = value if isinstance(value, list) else [value]
     return [piece.strip() for item in items if isinstance(item, str) for piece in item.split(_images.MARK)]
 
@@ -119,9 +133,12 @@ def _unseen(columns: ColumnMap, rows: Pairs) -> dict[Any, float]:
     for row, example in rows:
         prompt = _prompt_text(example)
         for key, value in row.items():
-            if key not in taken and column_key(key) not in ALIAS_COLUMNS and any(pieces := _pieces(value)):
+            if key in taken or column_key(key) in ALIAS_COLUMNS:
+                continue
+            of_task = column_key(key) in _PART_OF_TASK
+            if any(pieces := _pieces(value, nested=of_task)):
                 lengths.setdefault(key, []).append(sum(map(len, pieces)))
-                is_text = column_key(key) in _PART_OF_TASK or any(map(_WORD.search, pieces))
+                is_text = of_task or any(map(_WORD.search, pieces))
                 if is_text and not all(piece in prompt for piece in pieces):
                     missed.add(key)
     return {key: statistics.fmean(found) for key, found in lengths.items() if key in missed}
@@ -163,5 +180,8 @@ def _gold_warnings(reader: RowReader, rows: Pairs) -> Iterator[str]:
             yield f"In {where}, {example.ground_truth!r} is taken for the gold. To skip a row, leave its gold blank."
             break
     texts = [example.ground_truth for _, example in rows if isinstance(example.ground_truth, str)]
+    joined = [text for text in texts if len(text) < _LONG_GOLD_CHARS and _JOINED.search(text)]
+    if len(joined) > max(2, len(rows) // 10):
+        yield f"A gold such as {joined[0]!r} is one answer. If its parts are aliases, write it as a list."
     if texts and statistics.median(map(len, texts)) > _LONG_GOLD_CHARS:
         yield "Most golds are long texts, which a reward that looks for an exact match will hardly ever pay."

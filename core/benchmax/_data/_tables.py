@@ -63,18 +63,31 @@ def rows_under_header(records: Iterable[tuple[str, list[str]]], source: RowSourc
     for origin, cells in records:
         if header is None:
             header = _header(cells, origin)
-        elif any(cell.strip() for cell in cells) and [cell.strip() for cell in cells] != header:
-            if any(cell.strip() for cell in cells[len(header) :]):
-                hint_text = f"Put quotes around cells that hold {source.delimiter!r}"
-                raise DataError(f"{origin}: {len(cells)} cells under {len(header)} columns. {hint_text}.")
-            if lacking := [name for name in header[len(cells) :] if column_key(name) in ANSWER_COLUMNS]:
-                raise DataError(f"{origin}: the row ends before the column {lacking[0]!r}.")
-            cells += [""] * (len(header) - len(cells))
-            pairs = enumerate(zip(header, cells, strict=False), 1)
-            row = {
-                name or f"column_{n}": cell.replace("\r\n", "\n") for n, (name, cell) in pairs if name or cell
-            }
-            yield located(row, origin, source)
+            continue
+        text = "".join(cells)
+        if not text.strip() or (
+            cells[0].strip() in header[:1] and [cell.strip() for cell in cells] == header
+        ):
+            continue
+        if len(cells) != len(header):
+            cells = _fitted(cells, header, origin, source)
+        if "\r" in text:
+            cells = [cell.replace("\r\n", "\n") for cell in cells]
+        row = dict(zip(header, cells, strict=True))
+        if "" in row:
+            pairs = enumerate(zip(header, cells, strict=True), 1)
+            row = {name or f"column_{n}": cell for n, (name, cell) in pairs if name or cell}
+        yield located(row, origin, source)
+
+
+def _fitted(cells: list[str], header: list[str], origin: str, source: RowSource) -> list[str]:
+    """Drop empty cells past the header, or add those that a short row lacks."""
+    if any(cell.strip() for cell in cells[len(header) :]):
+        hint = f"Put quotes around cells that hold {source.delimiter!r}"
+        raise DataError(f"{origin}: {len(cells)} cells under {len(header)} columns. {hint}.")
+    if lacking := [name for name in header[len(cells) :] if column_key(name) in ANSWER_COLUMNS]:
+        raise DataError(f"{origin}: the row ends before the column {lacking[0]!r}.")
+    return cells[: len(header)] + [""] * (len(header) - len(cells))
 
 
 def _header(cells: list[str], origin: str) -> list[str]:
