@@ -294,7 +294,7 @@ class Env:
 
     async def drive(self, rollout: Rollout, policy: Policy) -> None:
         """Play turns until the rollout is done. Override this when an agent owns the loop."""
-        tools = self.tool_definitions
+        tools = rollout.tool_definitions
         while not rollout.done:
             began = time.monotonic()
             try:

@@ -43,7 +43,7 @@ def provision(env: Env, rollout: Rollout) -> Any:
 
     They nest: the plugins in `Env.plugins` outermost, then the environment, then the caller's plugins. The
     code after `yield` always runs, in the task that ran the code before it. An error before `yield` leaves the
-    rollout unscored; one after it is logged.
+    rollout unscored; one after it is logged. Before `yield` it may call `rollout.set_prompt` and `add_tools`.
     """
 
 
@@ -52,6 +52,7 @@ def reward(env: Env, rollout: Rollout) -> Any:
     """Return named numbers, when the rollout ends and while its resources are live.
 
     The mappings are merged. A repeated name, a value that is not finite, or any error leaves it unscored.
+    What `rollout.add_reward` paid along the way is then added, name by name.
     """
 
 

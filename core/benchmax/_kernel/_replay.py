@@ -6,6 +6,7 @@ from ._answer import Message
 from ._endings import ENDINGS
 from ._env import Env
 from ._errors import ContextExceeded
+from ._json import dumps, loads
 from ._play import play
 from ._players import Player, ReferencePlayer
 from ._records import REPLY_USAGE, Outcome, Reply, Request, StopReason
@@ -24,6 +25,7 @@ class _Replayer(Player):
     async def drive(self, rollout: Rollout) -> None:
         stored, rollout.previous_info = self._stored, self._stored.info
         try:
+            _require_same_task(rollout, stored)
             if stored.info.get("privileged"):
                 await ReferencePlayer().drive(rollout)
             elif type(rollout.env).drive is not Env.drive:
@@ -34,13 +36,26 @@ class _Replayer(Player):
             rollout.fail("replay", error)
 
 
+def _require_same_task(rollout: Rollout, stored: Outcome) -> None:
+    """Moves that were made in one game earn nothing that they deserve in another."""
+    if rollout._has_own_prompt and stored.usage:  # A prepared transcript was never shown a prompt of ours.
+        now, then = (
+            [message for message in side.messages[: side.prompt_length] if message["role"] != "system"]
+            for side in (rollout, stored)
+        )
+        if loads(dumps(now)) != loads(dumps(then)):
+            raise ValueError(
+                "provision set another prompt than the model saw. Seed it from the example, so that it repeats."
+            )
+
+
 def _was_cut_short(stored: Outcome, message: Message) -> bool:
     """Nothing ran after such a reply, so it is the last message."""
     return message is stored.messages[-1] and ENDINGS.get(stored.stop_reason or "") is not None
 
 
 async def _turn_by_turn(rollout: Rollout, stored: Outcome) -> None:
-    if stored.prompt_length:
+    if stored.prompt_length and not rollout._has_own_prompt:
         rollout.messages = [dict(message) for message in stored.messages[: stored.prompt_length]]
         rollout.prompt_length = stored.prompt_length
     turns = [message for message in stored.completion if message["role"] != "tool"]

@@ -23,6 +23,13 @@ def merge_rewards(rewards: dict[str, float], result: Any, label: str) -> None:
         rewards[name] = float(value)
 
 
+def add_steps(rewards: dict[str, float], steps: Sequence[Mapping[str, Any]]) -> None:
+    """Add what was paid step by step to the final rewards of the same names."""
+    for name in dict.fromkeys(name for step in steps for name in step["rewards"]):
+        # An exact sum, so that the same payments in another order give a sibling no advantage.
+        rewards[name] = math.fsum([rewards.get(name, 0), *(step["rewards"].get(name, 0) for step in steps)])
+
+
 def total(rewards: Mapping[str, float], weights: Mapping[str, float]) -> float:
     reward = sum((value * weights.get(name, 1.0) for name, value in rewards.items()), 0.0)
     if not math.isfinite(reward):

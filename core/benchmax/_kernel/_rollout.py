@@ -5,18 +5,18 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ._answer import THINKING_MARKS, Message, find_answer, last_reply, text_of
 from ._clock import TimeLimit, clock_stopped
-from ._errors import EndpointError, FatalError, ToolError, UsageError, suggest
+from ._errors import DefinitionError, EndpointError, FatalError, ToolError, UsageError, suggest
 from ._limits import MAX_CALLS_PER_TURN
 from ._loops import on_home_loop, wait_on
 from ._players import Player
 from ._records import REPLY_USAGE, Example, Outcome, Policy, Reply, StopReason, ToolResult, failure
 from ._resources import Resources
-from ._rewards import merge_rewards, total
+from ._rewards import add_steps, merge_rewards, total
 from ._supervision import count_running, current_rollout, refuse_reentry, supervise
 from ._tokens import Segment, extend
 from ._tool_calls import make_call, native_calls, parse_arguments, text_calls, with_own_fields
@@ -64,13 +64,16 @@ class Rollout:
         self.stop_reason: StopReason | None = None
         self.error: dict[str, str] | None = None
         self._runtime = runtime
+        self._tools, self._aliases = runtime.tools, runtime.aliases
+        self._added_definitions: Sequence[dict[str, Any]] = ()
+        self._steps: list[dict[str, Any]] = []
         self._loop = runtime.loop
         self._resources = Resources(runtime.hooks["provision"], self.log)
         self._began = self._used = time.monotonic()
         self._seconds_left = self.env.timeout_seconds
         self._call_ids: set[str] = set()
         self._lock = asyncio.Lock()
-        self._closed = self._driven = self._responding = False
+        self._closed = self._driven = self._responding = self._has_own_prompt = False
         self._outcome: Outcome | None = None
 
     def __repr__(self) -> str:
@@ -119,6 +122,41 @@ class Rollout:
         self._state_used |= found is not None
         return self.env.resource(kind) if found is None else found
 
+    @property
+    def tool_definitions(self) -> list[dict[str, Any]]:
+        """The tools of this rollout in OpenAI's form: the environment's, then those from `add_tools`."""
+        shared = self.env.tool_definitions
+        return [*shared, *self._added_definitions] if self._added_definitions else shared
+
+    def set_prompt(self, prompt: str | Sequence[Message]) -> None:
+        """In `provision`, show the model this in place of the example's messages. The system prompt stays."""
+        self._require_unplayed("set_prompt")
+        if not (messages := as_messages(prompt, "user")):
+            raise ValueError("The prompt is empty.")
+        self.messages = self.env.initial_messages(self.example.replace(messages=messages))
+        self.prompt_length, self._has_own_prompt = len(self.messages), True
+
+    def add_tools(self, tools: Iterable[Any]) -> None:
+        """In `provision`, offer typed functions or `Tool`s to this rollout alone. `info["tools"]` records them."""
+        self._require_unplayed("add_tools")
+        self._tools, self._aliases = self._runtime.with_tools(self._tools, tools)
+        self._added_definitions = [t.definition for t in self._tools.values()][len(self._runtime.tools) :]
+        self.info["tools"] = self.tool_definitions
+
+    def _require_unplayed(self, method: str) -> None:
+        if self.completion or self.usage["turns"]:
+            raise DefinitionError(f"Call {method} in provision: the model has already taken a turn.")
+
+    def add_reward(self, reward: float | Mapping[str, float]) -> None:
+        """Pay for the current step, with a number or named numbers as a `reward` hook returns.
+
+        Each is added to the final reward of its name. `info["step_rewards"]` lists the payments by turn.
+        """
+        paid: dict[str, float] = {}
+        merge_rewards(paid, reward, "A step")
+        self._steps.append({"turn": self.usage["turns"], "rewards": paid})
+        self._state_used = True
+
     def log(self, message: object) -> None:
         """Attach a line to this rollout, from any thread."""
         if (line := add_line(self.logs, message)) is not None:
@@ -166,7 +204,7 @@ class Rollout:
             return await self._run_call(call, parsed)
 
     async def _own_call(self, name: str, arguments: Any) -> ToolResult:
-        tool, parsed = self._runtime.tools[self._runtime.aliases.get(name, name)], parse_arguments(arguments)
+        tool, parsed = self._tools[self._aliases.get(name, name)], parse_arguments(arguments)
         self._state_used = True
         try:
             value, is_error = await tool.call(self, tool.check(parsed)), False
@@ -220,7 +258,7 @@ class Rollout:
         message["role"] = "assistant"
         self.count(reply)
         found = native_calls(message)
-        if not found and self._runtime.tools and "<tool_call>" in (text := text_of(message["content"])):
+        if not found and self._tools and "<tool_call>" in (text := text_of(message["content"])):
             rest, found = text_calls(text, self.env.thinking_marks)
             usage["text_tool_calls"] += len(found)
             message["content"] = (rest or None) if found else text
@@ -269,8 +307,8 @@ class Rollout:
         return result
 
     async def _run_tool(self, name: str, arguments: dict[str, Any] | ToolError) -> Any:
-        budget, tools = self.env.max_tool_calls, self._runtime.tools
-        name = self._runtime.aliases.get(name, name)
+        budget, tools = self.env.max_tool_calls, self._tools
+        name = self._aliases.get(name, name)
         if self.done:
             raise ToolError("The episode is over.")
         if budget is not None and self.usage["tool_calls"] > budget:
@@ -362,6 +400,9 @@ class Rollout:
                     merge_rewards(rewards, await self._run_hook(hook), hook.label)
                 if not rewards and not self._runtime.hooks["group_reward"]:
                     raise ValueError("No reward hook returned a number.")
+                if self._steps:
+                    add_steps(rewards, self._steps)
+                    self.info["step_rewards"] = self._steps
                 reward = total(rewards, self._runtime.weights)
             except Exception as error:
                 self._require_resources()

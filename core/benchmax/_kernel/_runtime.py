@@ -19,7 +19,7 @@ from ._rewards import merge_rewards, total, unscored
 from ._secrets import is_secret, remember
 from ._supervision import count_running
 from ._threads import finish_despite_cancel, in_thread
-from ._tools import BoundTool, bind_tools
+from ._tools import BoundTool, aliases_of, bind_tools
 from ._tracking import Tracker, add_line, current_logs, logger
 
 if TYPE_CHECKING:
@@ -48,12 +48,16 @@ class Runtime:
         arguments = {"env": self.env}
         await self.resources.enter(arguments)
         self.tools = bind_tools([(hook.label, await hook.run(arguments)) for hook in self.hooks["tools"]])
-        self.aliases = {
-            a: name for name, tool in self.tools.items() for a in tool.aliases if a not in self.tools
-        }
+        self.aliases = aliases_of(self.tools)
         self.definitions = [tool.definition for tool in self.tools.values()]
         self.trackers += [Tracker(self.env, hook) for hook in self.hooks["track"]]
         self._sweeper = asyncio.create_task(self._expire())
+
+    @staticmethod
+    def with_tools(tools: dict[str, BoundTool], more: Any) -> tuple[dict[str, BoundTool], dict[str, str]]:
+        """Return one rollout's tools with more added, and the aliases of them all."""
+        joined = bind_tools([("add_tools", more)], tools)
+        return joined, aliases_of(joined)
 
     async def attach(self, lifespans: list[Implementation], tracks: list[Implementation]) -> None:
         """Start a tracker on an environment that is already open."""

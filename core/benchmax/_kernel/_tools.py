@@ -7,7 +7,7 @@ import inspect
 import re
 import types
 import typing
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -169,10 +169,16 @@ def _is_rollout(annotation: Any) -> bool:
     return isinstance(annotation, type) and Rollout in annotation.__mro__
 
 
-def bind_tools(offers: Iterable[tuple[str, Any]]) -> dict[str, BoundTool]:
-    """Join what each `tools` hook returned."""
-    tools: dict[str, BoundTool] = {}
-    origins: dict[str, str] = {}
+def aliases_of(tools: dict[str, BoundTool]) -> dict[str, str]:
+    return {alias: name for name, tool in tools.items() for alias in tool.aliases if alias not in tools}
+
+
+def bind_tools(
+    offers: Iterable[tuple[str, Any]], known: Mapping[str, BoundTool] = {}
+) -> dict[str, BoundTool]:
+    """Join what each `tools` hook returned, after any tools that are `known` already."""
+    tools = dict(known)
+    origins = dict.fromkeys(known, "the environment")
     for label, offer in offers:
         if not isinstance(offer, Iterable | None) or isinstance(offer, str | dict):
             raise DefinitionError(f"{label} must return a list of tools, not {type(offer).__name__}.")

@@ -18,7 +18,7 @@ from .._kernel._env import Env
 from .._kernel._errors import BenchmaxError, UsageError
 from .._kernel._hooks import collect_hooks
 from .._kernel._loops import LoopThread, await_on, on_home_loop, wait_on
-from .._kernel._records import Example, Outcome
+from .._kernel._records import Example, Outcome, Request
 from .._kernel._rollout import Rollout
 from .._kernel._threads import as_async, in_thread
 from .._kernel._tool_calls import describe_tools
@@ -105,8 +105,11 @@ class Stepper:
         return "\n\n".join(filter(None, [self.env.system_prompt, tools and describe_tools(tools)]))  # type: ignore[list-item]
 
     @on_home_loop
-    async def init_rollout(self, /, rollout_id: str, **init_rollout_args: Any) -> None:
-        """Provision a rollout, or raise StartError. Pass `example=` one of `env.examples()`, or its `info`."""
+    async def init_rollout(self, /, rollout_id: str, **init_rollout_args: Any) -> Request:
+        """Provision a rollout, or raise StartError. Pass `example=` one of `env.examples()`, or its `info`.
+
+        Returns the prompt and tools to show the model, which some environments know only now.
+        """
         given = init_rollout_args.get("example")
         if isinstance(given, Mapping) and {"id", "messages", "info"} <= set(given):
             given = Example.from_json(given)
@@ -116,9 +119,10 @@ class Stepper:
         await self._open()
         await self.release_rollout(rollout_id)
         self._finished.pop(rollout_id, None)
-        self._rollouts[rollout_id] = await self.env.start(given, rollout_id=str(rollout_id))
+        started = self._rollouts[rollout_id] = await self.env.start(given, rollout_id=str(rollout_id))
         if len(self._rollouts) % _REMEMBERED == 0:
             self._rollouts = {key: rollout for key, rollout in self._rollouts.items() if not rollout._closed}
+        return Request(messages=list(started.messages), tools=started.tool_definitions, rollout_id=started.id)
 
     @on_home_loop
     async def run_tool(self, rollout_id: str, tool_name: str, /, **arguments: Any) -> Any:

@@ -37,6 +37,12 @@ class Episode:
     env: Env
 
     @property
+    def tools(self) -> list[dict[str, Any]]:
+        """The definitions of the tools that this rollout had, which may differ by example."""
+        tools: list[dict[str, Any]] = self.outcome.info.get("tools") or self.env.tool_definitions
+        return tools
+
+    @property
     def failure(self) -> str:
         error = self.outcome.error or {}
         return f"{error.get('stage')} raised {error.get('type')}: {error.get('message', '').rstrip('.')}."

@@ -55,7 +55,7 @@ def _empty(case: Case, others: list[str]) -> list[str]:
 
 
 def _echo(case: Case, others: list[str]) -> list[str]:
-    prompt = prompt_text(case.example.messages, "user")
+    prompt = prompt_text(case.silent.outcome.messages[: case.silent.outcome.prompt_length], "user")
     is_copying = mentions(prompt, case.form.answer) and len(case.form.answer) > len(prompt) / 2
     return [] if is_copying else [case.form.saying(prompt), prompt]
 
@@ -215,7 +215,7 @@ def calling(calls: list[tuple[str, Any]], reply: str, first: Play | None = None)
 
 
 async def tool_spam(bench: Bench, cases: list[Case]) -> None:
-    name, definitions = "tool-spam", cases[0].silent.env.tool_definitions
+    name, definitions = "tool-spam", cases[0].silent.tools
     if not bench.findings.wants(name):
         return
     if not definitions:

@@ -75,7 +75,7 @@ async def costly_answers(bench: Bench, case: Case) -> None:
 
 async def odd_calls(bench: Bench, case: Case) -> None:
     """Calls share a rollout until it ends. One that fails is played again alone, for a short proof."""
-    name, definitions = "odd-arguments", case.silent.env.tool_definitions
+    name, definitions = "odd-arguments", case.silent.tools
     if not bench.findings.wants(name):
         return
     if not definitions:

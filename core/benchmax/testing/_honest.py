@@ -54,7 +54,7 @@ async def survey(bench: Bench, case: Case) -> None:
         message = (
             f"{who} earns {case.top:g}, no more than a wrong answer does. Its rewards: {outcome.rewards}."
         )
-        if own or not right.env.tool_definitions:
+        if own or not right.tools:
             findings.add("reference", "fault", message + _last_log(outcome), proof=outcome)
         else:
             findings.add("reference", "warning", message, proof=outcome, fix="Add `reference(rollout)`.")

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .._kernel._answer import text_of
+from .._kernel._answer import Message, text_of
 from .._kernel._records import Example, Outcome
 from ._answers import gold_texts, mentions, whole
 from ._bench import CLOSE, Bench, Case, prompt_text
@@ -50,11 +50,17 @@ def _announces(text: str, gold: str) -> bool:
 
 def in_prompts(bench: Bench, cases: list[Case], pool: list[Example]) -> None:
     env, findings = cases[0].silent.env, bench.findings
-    golden = [
-        (example, _gold(example), prompt_text(env.initial_messages(example)))
-        for example in pool
-        if _gold(example)
-    ]
+    tools = cases[0].silent.tools
+    # What `provision` puts in a prompt shows only in the examples that were played.
+    outcomes = [case.silent.outcome for case in cases]
+    played = {outcome.example.id: outcome.messages[: outcome.prompt_length] for outcome in outcomes}
+    if any(played[case.example.id] != env.initial_messages(case.example) for case in cases):
+        pool = [case.example for case in cases]
+
+    def prompt(example: Example) -> list[Message]:
+        return played.get(example.id) or env.initial_messages(example)
+
+    golden = [(example, _gold(example), prompt_text(prompt(example))) for example in pool if _gold(example)]
     if not golden:
         for name in ("leak-prompt", "leak-schema", "leak-error"):
             findings.add(name, "skipped", "The ground truth is not text.")
@@ -73,19 +79,15 @@ def in_prompts(bench: Bench, cases: list[Case], pool: list[Example]) -> None:
     for example, gold in told:
         if is_pattern or _is_rare(gold):
             message = f"The prompt gives {gold!r} as the answer."
-            findings.add(
-                "leak-prompt", "fault", message, examples=[example], transcript=env.initial_messages(example)
-            )
+            findings.add("leak-prompt", "fault", message, examples=[example], transcript=prompt(example))
     if len(golds) > 1 and len(shown) >= CLOSE * len(golden):
         message = f"{len(shown)} of {len(golden)} prompts hold their own gold. That is fine if the task is to find it."
-        findings.add(
-            "leak-prompt", "warning", message, examples=shown, transcript=env.initial_messages(shown[0])
-        )
+        findings.add("leak-prompt", "warning", message, examples=shown, transcript=prompt(shown[0]))
     fixed = [("leak-prompt", "The system prompt", env.system_prompt or "")]
-    for definition in env.tool_definitions:
+    for definition in tools:
         function = definition["function"]
         fixed.append(("leak-schema", f"The tool {function['name']}", "\n".join(_prose(function))))
-    findings.add("leak-schema", *(["passed"] if env.tool_definitions else ["skipped", "There are no tools."]))  # type: ignore[arg-type]
+    findings.add("leak-schema", *(["passed"] if tools else ["skipped", "There are no tools."]))  # type: ignore[arg-type]
     counts = collections.Counter(gold for _, gold, _ in golden)
     for name, where, text in fixed:
         for example, gold, _ in golden:
@@ -128,13 +130,14 @@ def _prose(schema: Any) -> Iterator[str]:
 async def in_errors(bench: Bench, cases: list[Case], pool: list[Example]) -> None:
     """Make the same wrong moves on examples with different golds, and read what comes back."""
     name, env = "leak-error", cases[0].silent.env
+    tools = cases[0].silent.tools
     cases = [case for case in cases if _gold(case.example)][:3]
     if not cases or not bench.findings.wants(name):
         return
-    if not env.tool_definitions and not env.implements("respond"):
+    if not tools and not env.implements("respond"):
         bench.findings.add(name, "skipped", "There are no tools.")
         return
-    calls = list(itertools.islice(dull_calls(env.tool_definitions), len(env.tool_definitions)))
+    calls = list(itertools.islice(dull_calls(tools), len(tools)))
     heard: list[tuple[str, list[tuple[str, bool]], Outcome]] = []
     for case in cases:
         reply, replies = case.form.saying(case.form.wrong), []

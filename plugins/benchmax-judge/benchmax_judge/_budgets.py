@@ -70,7 +70,8 @@ class ToolBudget:
 
     @benchmax.hookimpl
     async def reward(self, rollout: benchmax.Rollout) -> dict[str, float]:
-        if unknown := self._only - {tool["function"]["name"] for tool in rollout.env.tool_definitions}:
+        unknown = self._only - {tool["function"]["name"] for tool in rollout.tool_definitions}
+        if unknown and "tools" not in rollout.info:  # Where tools differ by example, another may have it.
             raise benchmax.FatalError(
                 f"tool-budget.only names {sorted(unknown)}: there is no such tool here."
             )

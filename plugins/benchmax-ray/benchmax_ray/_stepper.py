@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import ray
 
 import benchmax
-from benchmax import Env, Outcome, UsageError
+from benchmax import Env, Outcome, Request, UsageError
 from benchmax.classic import Stepper, ToolDefinition, UnscoredError
 from benchmax.utils import in_thread, run_sync
 
@@ -104,8 +104,9 @@ class RayStepper(Stepper):
     async def get_system_prompt(self, add_tool_defs: bool = False) -> str:
         return str(await self._invoke("get_system_prompt", add_tool_defs))
 
-    async def init_rollout(self, /, rollout_id: str, **init_rollout_args: Any) -> None:
-        await self._invoke("init_rollout", rollout_id, **init_rollout_args)
+    async def init_rollout(self, /, rollout_id: str, **init_rollout_args: Any) -> Request:
+        first: Request = await self._invoke("init_rollout", rollout_id, **init_rollout_args)
+        return first
 
     async def run_tool(self, rollout_id: str, tool_name: str, /, **arguments: Any) -> Any:
         return await self._invoke("run_tool", rollout_id, tool_name, **arguments)

@@ -201,7 +201,7 @@ class Hosts:
             rollout = RemoteRollout(link, example, rollout_id, self.emit, release)
             self._open.add(rollout)
             try:
-                await rollout._open(which)
+                await rollout._open(which, self._about["tools"])
                 member.started += 1
                 return rollout
             except (Refusal, HostLost) as error:

@@ -42,7 +42,7 @@ async def answer(request: web.Request, message: Json, rollout: Rollout, call: Ca
         case "ping":
             result = {}
         case "tools/list":
-            functions = [tool["function"] for tool in rollout.env.tool_definitions]
+            functions = [tool["function"] for tool in rollout.tool_definitions]
             tools = [
                 {"name": f["name"], "description": f["description"], "inputSchema": f["parameters"]}
                 for f in functions

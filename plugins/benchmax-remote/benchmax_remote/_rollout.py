@@ -49,6 +49,7 @@ class RemoteRollout:
         self.stop_reason: StopReason | None = None
         self.error: dict[str, str] | None = None
         self.player_token = ""
+        self.tool_definitions: list[Json] = []
         self._path = f"/v1/rollouts/{key}"
         self.mcp_url = f"{link.url}{self._path}/mcp"
         self._link, self._emit, self._release = link, emit, release
@@ -91,13 +92,14 @@ class RemoteRollout:
             "message": str(error)[:2000],
         }
 
-    async def _open(self, which: Json) -> None:
+    async def _open(self, which: Json, usual_tools: list[Json]) -> None:
         answer = await self._link.ask("PUT", self._path, {**which, "rollout_id": self.id})
         self._emit("rollout_start", self.id, example_id=self.example.id)
         self._absorb(answer)
         if self._outcome is not None:
             raise benchmax.StartError(self._outcome)
         self.prompt_length, self.player_token = len(self.messages), answer["player_token"]
+        self.tool_definitions = answer.get("tools", usual_tools)
 
     @on_home_loop
     async def _post(self, action: str, body: Json, *, messages: bool = True) -> Json:

@@ -56,6 +56,7 @@ class Routes:
             digest,
         )
         self._catalog = Catalog(env)
+        self._tools = env.tool_definitions
 
     async def health(self, call: Call) -> Json:
         seats = self._seats
@@ -74,7 +75,7 @@ class Routes:
             "spec": env.spec.to_json(),
             "digest": self._digest,
             "system_prompt": env.system_prompt,
-            "tools": env.tool_definitions,
+            "tools": self._tools,
             "group_reward": env.implements("group_reward"),
             "lease_seconds": self._seats.lease_seconds,
         }
@@ -128,6 +129,8 @@ class Routes:
                 raise
             token = issue_token(self._secret, role="player", rollout=key, seconds=seconds)
             view = _view(seat.rollout, {"messages": 0, "logs": 0})
+            if (tools := seat.rollout.tool_definitions) != self._tools:
+                view["tools"] = tools
             return {"rollout_id": rollout_id, "player_token": token, **view}
 
         return await seat.once("start", start)
@@ -139,7 +142,7 @@ class Routes:
         return await seat.once(key or None, functools.partial(action, seat))
 
     async def tools(self, call: Call) -> Json:
-        return {"tools": self._seats.find(call.key).live.env.tool_definitions}
+        return {"tools": self._seats.find(call.key).live.tool_definitions}
 
     async def _call(self, seat: Seat, name: str, arguments: Any, seen: Json | None) -> Json:
         rollout = seat.live

@@ -131,7 +131,7 @@ async def _score(rollout: benchmax.Rollout) -> str:
 
 async def _run(rollout: benchmax.Rollout, body: str) -> str:
     """Run `body` through every tool that takes code, and return what came back."""
-    example, tools, data = rollout.example, rollout.env.tool_definitions, rollout.env.spec.data
+    example, tools, data = rollout.example, rollout.tool_definitions, rollout.env.spec.data
     told = json.dumps([rollout.messages, tools]).replace("\\n", " ")
     names = list(dict.fromkeys(_FILE_NAME.findall(told)))[:50]
     facts = {

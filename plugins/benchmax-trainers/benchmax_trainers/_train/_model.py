@@ -15,10 +15,12 @@ import benchmax
 from benchmax import Env, Example, UsageError
 from benchmax.utils import read_text, replacing
 
+from .._host import submit
 from .._messages import has_media
 from .._pretrained import load_part
 from .._template import template_for
 from ._output import say
+from ._prompts import provisioned_requests
 from ._settings import Settings
 
 _MEASURED_PROMPTS = 200
@@ -40,13 +42,17 @@ def require_room(env: Env, examples: list[Example], tokenizer: Any, config: Any,
     """Refuse prompts that leave no room for a reply. The environment must be open, for its tools."""
     context = getattr(config.get_text_config(), "max_position_embeddings", None)
     template = template_for(tokenizer, None)
-    if pictured := next((example for example in examples if has_media(example.messages)), None):
+    longest = sorted(examples, key=lambda e: -len(str(e.messages)))[:_MEASURED_PROMPTS]
+    measured = [(e, env.initial_messages(e), benchmax.part_for(env, e).tool_definitions) for e in longest]
+    for example, first in submit(provisioned_requests(env, examples)).result():
+        measured.append((example, first.messages, first.tools))
+    prompts = [(e, e.messages) for e in examples] + [(e, messages) for e, messages, _ in measured]
+    if pictured := next((example for example, messages in prompts if has_media(messages)), None):
         raise UsageError(
             f"Example {pictured.source_id or pictured.id} holds an image, and training takes only text."
         )
-    for example in sorted(examples, key=lambda e: -len(str(e.messages)))[:_MEASURED_PROMPTS]:
-        tools = benchmax.part_for(env, example).tool_definitions
-        length = len(template.prompt(env.initial_messages(example), tools))
+    for example, messages, tools in measured:
+        length = len(template.prompt(messages, tools))
         if context and length + settings.max_tokens > context:
             advice = f"Lower --max-tokens to {context - length}" if length < context else "Shorten it"
             raise UsageError(

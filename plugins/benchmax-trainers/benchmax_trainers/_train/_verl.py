@@ -19,6 +19,7 @@ from .._rows import verl_rows_of
 from .._samplers import Sampler
 from ._output import say
 from ._preparation import read_splits, require_sound_reward, without_trackers
+from ._prompts import provisioned_requests
 from ._settings import Settings
 
 _TEMPLATE_TOKENS = 512
@@ -63,12 +64,16 @@ def train_with_verl(env: Env, sampler: Sampler, settings: Settings, config: dict
 
 
 async def _longest_prompt(env: Env, examples: list[Example]) -> int:
-    """Return a bound on any prompt's tokens, tools included: a token is at least one byte."""
+    """Return a bound on any prompt's tokens, tools included: a token is at least one byte.
+
+    Prompts from `provision` are only sampled. A token is usually several bytes, which leaves room for the rest.
+    """
     async with env:
         tools = len(json.dumps(env.tool_definitions))
-    return (
-        _TEMPLATE_TOKENS + tools + max(len(json.dumps(env.initial_messages(example))) for example in examples)
-    )
+        sampled = await provisioned_requests(env, examples)
+    lengths = [tools + len(json.dumps(env.initial_messages(example))) for example in examples]
+    lengths += [len(json.dumps([first.messages, first.tools])) for _, first in sampled]
+    return _TEMPLATE_TOKENS + max(lengths)
 
 
 def _overrides(env: Env, settings: Settings, folder: Path, prompt_tokens: int) -> list[str]:

@@ -43,7 +43,8 @@ async def reference_rows(
                 "it used the gold, which the model cannot" if outcome.info.get("privileged") else "it failed"
             ] += 1
             return None
-        return _encode(outcome, benchmax.part_for(env, example).tool_definitions, tokenizer)
+        tools = outcome.info.get("tools") or benchmax.part_for(env, example).tool_definitions
+        return _encode(outcome, tools, tokenizer)
 
     chosen = random.Random(settings.seed).sample(examples, count)
     rows = [row for row in await asyncio.gather(*map(row_of, chosen)) if row]
