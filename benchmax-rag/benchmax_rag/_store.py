@@ -27,7 +27,7 @@ def lock_for(path: Path) -> BaseFileLock:
     return FileLock(path.with_suffix(".lock"), thread_local=False)
 
 
-def progress(label: str, *, total: int | None = None, initial: int = 0) -> tqdm[Any]:
+def progress(label: str, *, total: int | None = None, initial: int = 0, unit: str = "passages") -> tqdm[Any]:
     """A bar on standard error that stays hidden for quick builds and is sparing in a log file."""
     interval = 0.2 if sys.stderr.isatty() else 5.0
-    return tqdm(desc=label, total=total, initial=initial, unit=" passages", delay=0.5, mininterval=interval)
+    return tqdm(desc=label, total=total, initial=initial, unit=f" {unit}", delay=0.5, mininterval=interval)

@@ -1,0 +1,1 @@
+"""PDF, Word and PowerPoint files as headings, paragraphs and tables."""
