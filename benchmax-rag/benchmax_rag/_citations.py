@@ -8,6 +8,11 @@ from collections.abc import Collection
 _OPENING = re.compile(r"\[ {0,3}sources? {0,3}: {0,8}", re.IGNORECASE)
 _INSIDE = re.compile(r"([^\[\]\n]{0,1000})\]")
 _SEPARATOR = re.compile(r"([,;])")
+# A place inside a source, as in "report.pdf, p. 3" or "deck.pptx (slide 2)". Further pages may follow it.
+_PLACE = re.compile(
+    r"(?:^|[,;#]| \(?) ?(?:pp?\.?|pages?|slides?)[ :=]{0,2}\d{1,5}(?: ?(?:[-–,]|and) ?\d{1,5}){0,9}\)?(?= ?(?:[,;]|$))",
+    re.IGNORECASE,
+)
 _LABEL = re.compile(r"^source *:", re.IGNORECASE)
 
 
@@ -15,7 +20,7 @@ def split_citations(text: str, known: Collection[str]) -> tuple[str, list[str]]:
     """``text`` without its citations, and the distinct names they give, in order.
 
     A name must be a source's whole name: nothing is matched by stem, suffix or letter case. ``known``
-    only settles where a name ends when it holds a bracket, comma or semicolon itself.
+    only settles where a name ends when it holds a bracket, comma or semicolon itself. A page after a name is dropped.
     """
     bracketed = sorted((name for name in known if "[" in name or "]" in name), key=len, reverse=True)
     separators = max((len(_SEPARATOR.findall(name)) for name in known), default=0)
@@ -27,7 +32,10 @@ def split_citations(text: str, known: Collection[str]) -> tuple[str, list[str]]:
             names.append(whole)
             position = start + len(whole) + 1
         elif inside := _INSIDE.match(text, start):
-            names.extend(_names(inside[1], known, separators))
+            given = _names(inside[1], known, separators)
+            if not all(name in known for name in given):
+                given = _names(_PLACE.sub("", inside[1]), known, separators)
+            names.extend(given)
             position = inside.end()
         else:
             kept.append(opening[0])

@@ -42,7 +42,7 @@ class Rag(benchmax.Env):
     the corpus is the generated handbook of a made-up company.
 
     Args:
-        corpus: A file of rows, or a folder of Markdown, text and HTML files.
+        corpus: A file of rows, or a folder of PDF, docx, pptx, Markdown, text and HTML files.
         chunk_chars: The size of the passages that the corpus's files are cut into.
         language: Whose stems and stop words BM25 uses, or "none".
         embedder: Adds vector and hybrid search: "onnx", "onnx:MODEL", "openai:MODEL" or an Embedder.
@@ -69,6 +69,7 @@ class Rag(benchmax.Env):
         "retrieval_only": 0.75,
         "citation_recall": 0.25,
         "citation_grounding": 0.25,
+        "stray_citations": 0.75,
         "brevity": 0.125,
         "search_budget": 0.125,
         "chunk_overlap": 0.25,
@@ -110,7 +111,8 @@ class Rag(benchmax.Env):
         self.system_prompt = _PROMPT.format(searches=max_searches)
         # One turn more than the budget and the answer need, so that a refused search is not the end.
         self.max_turns = max_searches + 2
-        self._expects_answers = True
+        self._expects_answers = self._expects_sources = True
+        self._scored_on_answer = 0
         self._handbook = Handbook(seed, train_size)
         self._judge = make_judge(judge, judge_base_url, judge_api_key_env)
         self._corpus = None if corpus is None else as_corpus(corpus, chunk_chars)
@@ -193,12 +195,18 @@ class Rag(benchmax.Env):
         if example.ground_truth is None and self._expects_answers:
             self._expects_answers = False
             logger.warning("A question has no answer, so it is scored on retrieval alone, as others may be.")
+        if example.messages and not example.info["sources"] and self._expects_sources:
+            self._expects_sources = False
+            logger.warning(
+                "A question has no gold sources, so it is scored on its answer alone, as others may be. "
+                "To reward searching and citing too, add a column named sources."
+            )
         return example
 
     async def provision(self, rollout: benchmax.Rollout) -> AsyncIterator[None]:
         # The example may have been made elsewhere, by an environment with another corpus.
-        name, index = next(iter(rollout.example.info["sources"])), self._index
-        if index is not None and name not in index:
+        name, index = next(iter(rollout.example.info["sources"]), None), self._index
+        if index is not None and name is not None and name not in index:
             raise benchmax.DataError(
                 f"The gold source {name!r} is not in this environment's corpus. "
                 "Make it with the data and options that the example came from."
@@ -227,39 +235,46 @@ class Rag(benchmax.Env):
         info, searches = rollout.example.info, shown(rollout)
         gold: Mapping[str, float] = info["sources"]
         passages = [passage for results in searches for passage in results]
+        copies: Mapping[str, str] = info.get("source_copies") or {}
         retrieved = {passage["source"] for passage in passages}
         attempts = sum(call.name == NAME for call in rollout.calls)
-        hit = _rewards.share(gold, retrieved)
-        rewards = {
-            "retrieval_hit": hit,
-            "ndcg_at_10": _rewards.ndcg([passage["source"] for passage in next(iter(searches), [])], gold),
-            "searches": float(attempts),
-        }
+        golds = gold_answers(rollout.example)
+        answer = split_citations(rollout.answer or "", retrieved)[0].strip()
+        rewards = {"searches": float(attempts), **_rewards.word_metrics(answer, golds)}
+        if not gold:
+            self._scored_on_answer += 1
+            return {"answer_correctness": await self._correctness(rollout, answer, golds)} | rewards
+
+        hit = _rewards.share(gold, {copies.get(name, name) for name in retrieved})
+        ranking = [copies.get(passage["source"], passage["source"]) for passage in next(iter(searches), [])]
+        rewards = {"retrieval_hit": hit, "ndcg_at_10": _rewards.ndcg(ranking, gold)} | rewards
         if self.chunk_overlap and info["reference_chunks"]:
             references = [chunk["content"] for chunk in info["reference_chunks"]]
             rewards["chunk_overlap"] = _rewards.chunk_overlap(references, [p["content"] for p in passages])
-        if not (golds := gold_answers(rollout.example)):
+        if not golds:
             return rewards | {"retrieval_only": hit}
 
-        answer = split_citations(rollout.answer or "", retrieved)[0].strip()
         prose, cited = split_citations(rollout.reply, retrieved)
-        supported = [name for name in cited if name in gold and name in retrieved]
+        supported = [name for name in cited if copies.get(name, name) in gold and name in retrieved]
         # Naming a source is free, whatever its length; anything else in brackets is more text.
         length = max(len(prose) + sum(len(name) for name in cited if name not in retrieved), len(answer))
-        # An answer far longer than any gold cannot match one, and would be slow to compare.
-        short = answer if len(answer) <= 1_000 + 10 * max(map(len, golds)) else ""
-        correct = await self._correctness(rollout, answer, golds) if hit and answer else 0.0
+        correct = await self._correctness(rollout, answer, golds) if hit else 0.0
         return rewards | {
             "answer_correctness": correct,
-            "citation_recall": correct * _rewards.share(gold, supported),
+            "citation_recall": correct * _rewards.share(gold, {copies.get(name, name) for name in supported}),
             "citation_grounding": correct * _rewards.share(cited, supported),
+            "stray_citations": 0.0 - correct * _rewards.straying(len(cited) - len(supported)),
             "brevity": correct * _rewards.brevity(length, self.brief_chars),
             "search_budget": correct * (attempts <= self.max_searches),
-            "exact_match": float(_rewards.exact_match(short, golds)),
-            "f1": max(benchmax.token_f1(short, text) for text in golds),
         }
 
+    def report(self) -> dict[str, Any]:
+        count = self._scored_on_answer
+        return {"no_gold_sources": f"{count:,} rollouts were scored on the answer alone"} if count else {}
+
     async def _correctness(self, rollout: benchmax.Rollout, answer: str, golds: list[str]) -> float:
+        if not answer:
+            return 0.0
         match = await benchmax.grade_answer(rollout, golds, answer=answer)
         if self._judge is None or match.correct or match.refused_for:
             return _rewards.correctness(match)

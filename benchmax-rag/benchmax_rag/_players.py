@@ -32,6 +32,8 @@ async def reference(rollout: benchmax.Rollout, index: LocalIndex | None, max_sea
         retrieved = _retrieved(rollout)
         return [name for name in info["sources"] if name not in retrieved]
 
+    if not info["sources"]:
+        await rollout.call(NAME, {"query": question})
     for query in (question, *info.get("follow_ups", ())):
         if missing():
             await rollout.call(NAME, {"query": query})
@@ -49,6 +51,8 @@ async def reference(rollout: benchmax.Rollout, index: LocalIndex | None, max_sea
 
 
 async def _answer_from_memory(rollout: benchmax.Rollout) -> str:
+    if not rollout.example.info["sources"]:
+        raise benchmax.SkipExample("the question is scored on its answer alone")
     return f"<answer>{rollout.example.ground_truth}</answer> {_citations(rollout)}"
 
 

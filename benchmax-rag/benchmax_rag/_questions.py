@@ -64,15 +64,30 @@ def with_gold(example: benchmax.Example, index: LocalIndex | None) -> benchmax.E
             sources.setdefault(name, 1.0)
         if text:
             chunks.append({"filename": name, "content": text})
-    if example.messages and not sources:
+    if example.messages and not sources and not answers:
         raise benchmax.DataError(
-            "the question has no gold sources. Give it reference_chunks (each a filename and content) or "
-            f"sources (a list of names); its other columns are {list(info)}"
+            "the question has no answer and no gold sources. Give it an answer, reference_chunks (each a "
+            f"filename and content) or sources (a list of names); its other columns are {list(info)}"
         )
     # Answers are kept once, so that correcting the ground truth leaves no stale copy.
     info = {key: value for key, value in info.items() if plain_key(key) not in _ANSWER_KEYS}
     info |= {"answer_aliases": answers[1:], "sources": sources, "reference_chunks": chunks}
+    if "source_copies" in info:
+        info["source_copies"] = _copies(unpack_cell(info["source_copies"]) or {}, sources)
     return example.replace(ground_truth=answers[0] if answers else None, info=info)
+
+
+def _copies(given: Any, sources: Mapping[str, float]) -> dict[str, str]:
+    """Other sources that say the same, each with the gold source that it may stand in for."""
+    if not isinstance(given, Mapping):
+        raise benchmax.DataError("source_copies must map each copy's name to that of a gold source")
+    # A columnar file gives every row every key, with None where it had none.
+    copies = {
+        str(name): str(gold) for name, gold in given.items() if gold is not None and name not in sources
+    }
+    if strangers := set(copies.values()) - set(sources):
+        raise benchmax.DataError(f"source_copies names {min(strangers)!r}, which is not a gold source")
+    return copies
 
 
 def _checked(name: str, index: LocalIndex | None) -> str:

@@ -26,8 +26,24 @@ def ndcg(ranking: Sequence[str], grades: Mapping[str, float], depth: int = 10) -
     return gain([grades.get(name, 0) for name in dict.fromkeys(ranking)]) / best if best else 0.0
 
 
-def exact_match(answer: str, golds: Sequence[str]) -> bool:
-    return benchmax.normalize_answer(answer) in map(benchmax.normalize_answer, golds)
+def word_metrics(answer: str, golds: Sequence[str]) -> dict[str, float]:
+    """SQuAD's two metrics, or none for a question with no answer."""
+    if not golds:
+        return {}
+    # An answer far longer than any gold cannot match one, and would be slow to compare.
+    answer = answer if len(answer) <= 1_000 + 10 * max(map(len, golds)) else ""
+    return {
+        "exact_match": float(benchmax.normalize_answer(answer) in map(benchmax.normalize_answer, golds)),
+        "f1": max(benchmax.token_f1(answer, gold) for gold in golds),
+    }
+
+
+def straying(count: int) -> float:
+    """A third for each citation that names no retrieved gold source, up to 1.
+
+    At its weight, citing two candidates earns what a guess between them does, and three less than citing nothing.
+    """
+    return min(count, 3) / 3
 
 
 def correctness(match: benchmax.AnswerMatch) -> float:

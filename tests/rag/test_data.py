@@ -129,7 +129,6 @@ def test_gold_sources_are_read_in_their_usual_forms(make_rag, gold):
         ([{"filename": "README.md"}], "'README.md' is not in the corpus"),
         (["Refunds never arrive at all."], "is not in the corpus"),
         (["Refunds"], "several sources"),
-        ([], "no gold sources"),
     ],
 )
 def test_a_gold_that_no_search_could_find_is_refused(make_rag, gold, message):
