@@ -23,7 +23,7 @@ _OPERATORS = [
         r"\\sum|∑",
         r"\\prod(?![a-z])|∏",
         r"(?<![a-zA-Z])det(?![a-z])|vmatrix",
-        r"(?<![a-zA-Z])(?:gcd|lcm|max|min) ?(?:[(_]|\\\{)",
+        r"(?<![a-zA-Z])(?:gcd|lcm|max|min) ?(?:_|(?:\(|\\\{)[-\d., ]+[)\\])",
     )
 ]
 _DOUBT = re.compile(r"or|either|maybe|perhaps|possibly|probably|unless")

@@ -51,4 +51,5 @@ def letters(question: str) -> set[str]:
 def wants_order(question: str) -> bool:
     """Whether a list that answers the question has an order, as terms of a sequence do and roots do not."""
     asked = re.sub(r"(?i)for example[^)]*", "", question)
-    return bool(_ORDERED.search(asked) or (_SEQUENCE.search(asked) and not _SOLUTIONS.search(asked)))
+    *before, request = _SOLUTIONS.split(asked)  # Solutions have only an order that is asked for after them.
+    return bool(_ORDERED.search(request) or (_SEQUENCE.search(request) and not before))

@@ -41,7 +41,8 @@ def same_answer(gold: str, answer: str, *, ordered: bool = False) -> bool:
 def _same_sequence(gold: str, answer: str) -> bool:
     ours, theirs = _items(gold), _items(answer)
     is_set = gold.startswith(r"\{") or SIGNS.search(gold) or re.search(r"\\pm|\bor\b", gold)
-    if is_set or min(len(ours), len(theirs)) < 2:
+    # Each tuple of a list is one solution.
+    if is_set or min(len(ours), len(theirs)) < 2 or all(map(_coordinates, ours)):
         return _same(gold, answer)
     if all(map(name_of, ours + theirs)):
         ours, theirs = (

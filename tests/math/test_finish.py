@@ -53,6 +53,8 @@ Is $2009^{2010^{2011}}$ large? Find $x$. | 2\sqrt{2} | + \sqrt{8}
 Find the product. | -6x | + (-2)(3)x = -6x | - (-2)(3)x
 List the next three terms: 1, 2, 4. | 8, 16, 32 | + 8,16,32 | + a_4=8, a_5=16, a_6=32 | ! 32, 16, 8
 Find all possible first terms of the sequence. | 2, 5 | + 5, 2 | ? 2, 5, 7
+Three numbers are in increasing order. Find all values of m. | 1, -1 | + -1, 1
+They form a sequence. Determine a and b. | (1,2), (3,4) | + (3,4), (1,2)
 Give the roots in increasing order. | 3, 7 | ! 7, 3
 Find the general solution of $y''+y=0$. | y=c_1\cos x+c_2\sin x | + y=A\sin x+B\cos x | ! y=A\cos x+A\sin x
 Find $\int 2\sin x\cos x dx$. | \sin^2 x+C | + \sin^2 x+K | + -\cos^2 x+c | ! \sin^2 x | ! \cos^2 x+C
