@@ -11,6 +11,7 @@ from _measure import ROOT, measure
 
 RELEASE = "82eb045"
 ROWS = 100_000
+ROUNDS = 3  # The versions take turns, and the best time of each counts.
 # `benchmax._qa` is a name that both versions have.
 RUN = """
 import sys; sys.path.insert(0, sys.argv[1])
@@ -26,6 +27,12 @@ env = benchmax.make(QA, data=sys.argv[2])
 getattr(benchmax.cli, "echo_data_summary", id)(env)
 asyncio.run(benchmax.run(env, model, out=sys.argv[3]))
 """
+
+
+def seconds(root, data):
+    out = tempfile.mkdtemp(dir=data.parent)
+    return float(measure([sys.executable, "-c", RUN, root / "core", data, out])[0])
+
 
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
@@ -46,8 +53,6 @@ with tempfile.TemporaryDirectory() as name:
 
     print("| File | The first release | Now | Ratio |\n| --- | --- | --- | --- |")
     for data in (folder / "rows.jsonl", folder / "rows.csv"):
-        then, now = (
-            float(measure([sys.executable, "-c", RUN, root / "core", data, tempfile.mkdtemp(dir=folder)])[0])
-            for root in (folder, ROOT)
-        )
+        rounds = [[seconds(root, data) for root in (folder, ROOT)] for _ in range(ROUNDS)]
+        then, now = map(min, zip(*rounds, strict=True))
         print(f"| {data.suffix[1:].upper()} | {then:.2f} s | {now:.2f} s | {now / then:.2f} |")
