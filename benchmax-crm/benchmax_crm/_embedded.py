@@ -52,6 +52,8 @@ class _Session:
         self.connection = sqlite3.connect(
             f"{path.as_uri()}?mode=ro&immutable=1", uri=True, check_same_thread=False, cached_statements=32
         )
+        # Builds of SQLite differ in this limit, and what a query earns must not depend on the build.
+        self.connection.setlimit(sqlite3.SQLITE_LIMIT_EXPR_DEPTH, 1000)
         self.connection.execute("PRAGMA mmap_size=2147418112")
         _store.register_functions(self.connection)
         self.connection.set_progress_handler(self._overdue, _STEPS_BETWEEN_CHECKS)

@@ -34,7 +34,7 @@ _FILLER = frozenset(["a", "an", "the", "is", "are", "of", "to", "by", "at", "on"
 _LETTER = (
     r"(?:[^\W\d_]|(?!\d)[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0970-\u0eff\u200c\u200d])"
 )
-WORD = rf"(?>{_LETTER})++(?:['’-](?>{_LETTER})++)?"
+WORD = rf"(?>(?>{_LETTER})+)(?:['’-](?>(?>{_LETTER})+))?"
 _TRAILING = re.compile(rf"(?:(?<=[\d)}}°])|[ /]+)\(?({WORD})\.?(?: ?\^\{{?[23]\}}?)?\)?$")
 _LEADING = re.compile(rf"({WORD})[,:]? +(?![-+] |[=<>^_+/]|\\(?:le|ge|ne|in|cdot|approx)\b)")
 _DECIMAL = r"(?:\d++(?:\.\d*+)?|\.\d++)"

@@ -8,7 +8,7 @@ from benchmax_math._quantities import is_word
 
 MAX_FORMULA_CHARS = 400
 
-_MARKED = re.compile(r"(?<!\\)(?:\$\$?|\\[\[(])((?:\\[^\])]|[^$\\]){1,2000}+)(?:\$\$?|\\[\])])", re.DOTALL)
+_MARKED = re.compile(r"(?<!\\)(?:\$\$?|\\[\[(])((?>(?:\\[^\])]|[^$\\]){1,2000}))(?:\$\$?|\\[\])])", re.DOTALL)
 _PROSE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{2,}|[?:]|\.(?!\d)|[^\x00-\x7f°]+")
 _SHORT_WORDS = frozenset(["as", "at", "be", "by", "do", "if", "is", "it", "of", "on", "or", "so", "to", "we"])
 _ORDERED = re.compile(

@@ -191,7 +191,8 @@ async def test_a_folder_of_other_files_is_left_alone(tmp_path):
 
 
 async def test_a_bad_row_in_a_file_stops_the_run_before_any_model_call(tmp_path):
-    data = write_rows(tmp_path / "q.jsonl", [{"prompt": "a", "answer": 1}] * 500 + [{"prompt": "b"}])
+    data = write_rows(tmp_path / "q.jsonl", [{"prompt": "a", "answer": 1}] * 500)
+    data.write_text(data.read_text() + '{"prompt": "b", "answer"\n')
     calls = []
     with pytest.raises(benchmax.DataError, match="line 501"):
         await benchmax.run(

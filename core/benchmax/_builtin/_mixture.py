@@ -79,6 +79,16 @@ class Mixture(Env):
     def parts(self) -> list[Env]:
         return list(self._parts)
 
+    @property
+    def effective_weights(self) -> dict[str, float]:
+        """The weights that the parts agree on. Each rollout's total uses those of its own part."""
+        tables = [part.effective_weights for part in self._parts]
+        merged = {name: weight for table in tables for name, weight in table.items()}
+        return {name: w for name, w in merged.items() if all(table.get(name, w) == w for table in tables)}
+
+    def implements(self, hook: str) -> bool:
+        return any(part.implements(hook) for part in self._parts)
+
     def part_of(self, example: Example) -> Env:
         """Return the environment, at any depth, that plays an example. Its tools are the ones to offer."""
         part: Env = self

@@ -17,14 +17,16 @@ def turn_off_telemetry() -> None:
         constants.HF_HUB_DISABLE_TELEMETRY = True
 
 
+def _missing(error: ImportError) -> UsageError:
+    return UsageError(f"{error.name} is not installed. Install the `train` extra of benchmax-trainers.")
+
+
 def load_part(kind: str, name: str, **settings: Any) -> Any:
     """Call `from_pretrained` on one of transformers' Auto classes, or raise UsageError."""
     try:
         import transformers
     except ImportError as error:
-        raise UsageError(
-            "This needs transformers. Install the `train` extra of benchmax-trainers."
-        ) from error
+        raise _missing(error) from error
     turn_off_telemetry()
     folder = Path(name).expanduser()
     if folder.is_dir() and not any(folder.glob("*config.json")):
@@ -46,9 +48,7 @@ def best_device() -> Any:
     try:
         import torch
     except ImportError as error:
-        raise UsageError(
-            "A local model needs torch. Install the `train` extra of benchmax-trainers."
-        ) from error
+        raise _missing(error) from error
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
