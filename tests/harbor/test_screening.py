@@ -2,8 +2,10 @@
 
 import json
 
+import pytest
+
 import benchmax
-from benchmax.testing import check_env_async
+from benchmax.testing import CheckFailed, check_env_async
 from support.harbor import SOLVE, commands, play, require_harbor, write_task
 from support.servers import completion, model_server
 
@@ -48,8 +50,8 @@ async def test_a_real_zero_stays_one_and_logs_why(tmp_path):
 
 
 async def test_check_shows_the_verifiers_output(tmp_path):
-    report = await check_env_async(benchmax.make("harbor", data=str(write_task(tmp_path, test=NO_TOOL))))
-    assert any(NOT_FOUND in fault.message for fault in report.faults)
+    with pytest.raises(CheckFailed, match=NOT_FOUND):
+        await check_env_async(benchmax.make("harbor", data=str(write_task(tmp_path, test=NO_TOOL))))
 
 
 async def test_the_server_gets_back_the_fields_that_an_agent_drops_and_each_sibling_its_seed(tmp_path):

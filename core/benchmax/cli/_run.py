@@ -102,7 +102,9 @@ _SETTINGS = ("split", "limit", "group_size", "in_flight", "retry_unscored", "max
 def run_command(name: str, out: Path | None, as_json: bool, **flags: Any) -> None:
     """Play an environment against a model, and store the rewards."""
     alone = click.get_current_context().obj is OWN_PROCESS
-    watched = watch(skip_crashed=flags["skip_crashed"]) if alone else Watched()
+    # With a runner, rewards and tools run in other processes, and cannot bring this one down.
+    plays_here = all(flags[name] is None for name in ("runner", *(str(flag.name) for flag in _RUNNER_FLAGS)))
+    watched = watch(skip_crashed=flags["skip_crashed"]) if alone and plays_here else Watched()
     if watched.resumed:  # Retrying the unscored after each crash would meet the same crashes for ever.
         out, flags["retry_unscored"] = watched.resumed, False
     try:

@@ -60,7 +60,6 @@ class Uniform:
 
     def _next_of(self, index: int) -> Example:
         examples = self._parts[index].examples
-        place: int
         lap, place = divmod(self._state["passed"][index], len(examples))
         self._state["passed"][index] += 1
         if self._orders.get(index, (None,))[0] != lap:
@@ -68,7 +67,7 @@ class Uniform:
                 lap,
                 random.Random(f"{self._seed} {index} {lap}").sample(examples, len(examples)),
             )
-        return self._orders[index][1][place]
+        return self._orders[index][1][int(place)]
 
     def tell(self, group: Sequence[Outcome]) -> None:
         pass
