@@ -2,6 +2,8 @@
 
 from ._answers._grading import grade_answer, second_opinion
 from ._answers._match import AnswerMatch, match_answer
+from ._builtin._cast import Cast
+from ._builtin._game import Game
 from ._builtin._mixture import Mixture
 from ._bundles import bundle_digest, dump_bundle, inspect_bundle, load_bundle, local_wheels, validate_bundle
 from ._data._golds import MissingGold, accepted_answers
@@ -33,6 +35,7 @@ from ._kernel._play import play
 from ._kernel._players import Player, ReferencePlayer
 from ._kernel._records import (
     Cheat,
+    Conversation,
     Diagnosis,
     Event,
     Example,
@@ -70,8 +73,10 @@ __all__ = [
     "BundleError",
     "BundleValidationError",
     "BundlingError",
+    "Cast",
     "Cheat",
     "ContextExceeded",
+    "Conversation",
     "DataError",
     "DefinitionError",
     "Delegator",
@@ -83,6 +88,7 @@ __all__ = [
     "Event",
     "Example",
     "FatalError",
+    "Game",
     "IncompatiblePythonError",
     "InjectedAuth",
     "Mean",

@@ -1,6 +1,7 @@
 """Plumbing that plugins share with the core, so that there is one of each mechanism."""
 
 from ._builtin._fences import last_fenced_block
+from ._builtin._mcp import answer_mcp
 from ._data._cells import unpack_cell
 from ._data._text import read_text
 from ._kernel._clock import TimeLimit, clock_stopped
@@ -8,6 +9,8 @@ from ._kernel._files import replacing
 from ._kernel._loops import LoopThread, await_on, on_home_loop, run_sync, wait_on
 from ._kernel._records import from_fields
 from ._kernel._threads import in_thread
+from ._kernel._tokens import extend as extend_segments
+from ._kernel._tool_calls import make_call
 from ._loading._plugins import load_named
 from ._models._completions import read_usage
 from ._models._refusals import outage_of, retry_after
@@ -15,12 +18,15 @@ from ._models._refusals import outage_of, retry_after
 __all__ = [
     "LoopThread",
     "TimeLimit",
+    "answer_mcp",
     "await_on",
     "clock_stopped",
+    "extend_segments",
     "from_fields",
     "in_thread",
     "last_fenced_block",
     "load_named",
+    "make_call",
     "on_home_loop",
     "outage_of",
     "read_text",

@@ -42,8 +42,13 @@ async def record(env: Env, count: int) -> list[dict[str, Any]]:
                 episodes.append(
                     {"example": example.to_json(), "completion": said, "rewards": outcome.rewards}
                     | ({"info": {STATEFUL_RESPOND: True}} if outcome.info.get(STATEFUL_RESPOND) else {})
+                    | ({"game": _moves(outcome)} if outcome.role else {})
                 )
     return episodes
+
+
+def _moves(outcome: Outcome) -> dict[str, Any]:
+    return {key: outcome.to_json().get(key) for key in ("role", "messages", "prompt_length", "conversations")}
 
 
 async def _replay_all(env: Env, episodes: list[dict[str, Any]]) -> list[str]:
@@ -58,15 +63,9 @@ async def _replay_all(env: Env, episodes: list[dict[str, Any]]) -> list[str]:
         for episode in episodes:
             example, expected = Example.from_json(episode["example"]), episode["rewards"]
             label = f"example {example.source_id or example.id}"
-            outcome = await replay(
-                env,
-                Outcome(
-                    rollout_id="",
-                    example=ours.get(example.id, example),
-                    messages=episode["completion"],
-                    info=episode.get("info", {}),
-                ),
-            )
+            stored = {"rollout_id": "", "messages": episode["completion"], "info": episode.get("info", {})}
+            stored |= episode.get("game", {})
+            outcome = await replay(env, Outcome.from_json(stored, ours.get(example.id, example)))
             if outcome.rewards is None:
                 faults.append(f"{label} is unscored: {outcome.error}")
             elif set(expected) != set(outcome.rewards) or not all(

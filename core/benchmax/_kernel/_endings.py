@@ -17,6 +17,7 @@ class StopReason(enum.StrEnum):
     CONTENT_FILTER = "content_filter"
     REPETITION = "repetition"
     MALFORMED_CALL = "malformed_call"
+    AGENT_CRASHED = "agent_crashed"
 
 
 _WORDS = {
@@ -31,6 +32,7 @@ _WORDS = {
     StopReason.REPETITION: "repeat repetition_detected repetition_truncation",
     StopReason.MALFORMED_CALL: "malformed_function_call malformed_tool_use malformed_model_output "
     "unexpected_tool_call too_many_tool_calls function_call_filter",
+    StopReason.AGENT_CRASHED: "",
 }
 # A stop reason's own name is an ending too, so that a replay can end a turn as the stored one ended.
 ENDINGS = {word: reason for reason, words in _WORDS.items() for word in (reason or "", *words.split())}

@@ -98,6 +98,7 @@ class Env:
     plugins: Sequence[Any] = ()
 
     _benchmax: _State
+    _rollout_type = Rollout
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         env = super().__new__(cls)
@@ -282,7 +283,7 @@ class Env:
         runtime = self._runtime
         if rollout_id in runtime.rollouts:
             raise UsageError(f"A rollout with the id {rollout_id!r} is already open.")
-        rollout = Rollout(runtime, example, rollout_id or os.urandom(12).hex())
+        rollout = self._rollout_type(runtime, example, rollout_id or os.urandom(12).hex())
         try:
             await rollout._open()
         except BaseException:
@@ -299,7 +300,9 @@ class Env:
             began = time.monotonic()
             try:
                 reply = await policy(
-                    Request(messages=list(rollout.messages), tools=tools, rollout_id=rollout.id)
+                    Request(
+                        messages=list(rollout.messages), tools=tools, rollout_id=rollout.id, role=rollout.role
+                    )
                 )
             except ContextExceeded:
                 return rollout.stop(StopReason.CONTEXT_EXCEEDED)

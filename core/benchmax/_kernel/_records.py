@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import attrs
@@ -68,6 +68,59 @@ class ToolResult:
 
 
 @attrs.frozen(kw_only=True)
+class Conversation:
+    """One thread of an episode: a role's view of a game, or one of those that an agent held with the model.
+
+    Attributes:
+        tools: Those that an agent offered in it.
+        stop_reason: The limit that cut one of its replies short, if any did.
+        fixed: An opponent played it, so nothing is to be learnt from it.
+        rewards, reward, advantage: Its role's. With no role they are None, and the outcome's own apply.
+    """
+
+    role: str | None = None
+    messages: list[Message] = attrs.field(factory=list, repr=False)
+    prompt_length: int = 0
+    tools: list[dict[str, Any]] | None = attrs.field(default=None, repr=False)
+    tokens: list[Segment] | None = attrs.field(default=None, repr=False)
+    stop_reason: StopReason | None = None
+    fixed: bool = False
+    rewards: dict[str, float] | None = None
+    reward: float | None = None
+    advantage: float | None = None
+
+    @property
+    def completion(self) -> list[Message]:
+        """The messages after the prompt."""
+        return self.messages[self.prompt_length :]
+
+    def replace(self, **changes: Any) -> Self:
+        return attrs.evolve(self, **changes)
+
+    def to_json(self) -> dict[str, Any]:
+        data = attrs.asdict(self, recurse=False) | {"tokens": _segments_to_json(self.tokens)}
+        return {name: value for name, value in data.items() if value is not None}
+
+    @classmethod
+    def from_json(cls, data: Row) -> Self:
+        return from_fields(cls, {**data, **_typed_fields(data)})
+
+
+def _segments_to_json(segments: list[Segment] | None) -> list[dict[str, Any]] | None:
+    return None if segments is None else [attrs.asdict(segment, recurse=False) for segment in segments]
+
+
+def _typed_fields(data: Row) -> dict[str, Any]:
+    """Read the fields of a stored outcome or conversation that are not plain JSON."""
+    fields: dict[str, Any] = {}
+    with contextlib.suppress(KeyError, ValueError):  # A reason from a later version stays as its text.
+        fields["stop_reason"] = StopReason(data["stop_reason"])
+    if data.get("tokens") is not None:
+        fields["tokens"] = [from_fields(Segment, segment) for segment in data["tokens"]]
+    return fields
+
+
+@attrs.frozen(kw_only=True)
 class Outcome:
     """A finished rollout. When `error` is set it is unscored: `rewards`, `reward` and `advantage` are None.
 
@@ -75,6 +128,10 @@ class Outcome:
     `tools` and `reward`. The first `prompt_length` messages are the prompt. `score_group` fills in the group's fields.
     A stored outcome has the training `step` that played it and the `part` of a mixture, where there are such.
     `example`, and on a rescore `previous_info`, are there for group rewards and are not part of the JSON form.
+
+    `messages`, `tokens`, the rewards and `role` are those of the main conversation, and `conversations` has any
+    others. Where an agent stood between the model and the environment, `episode` is what the environment saw
+    and scored: its prompt, the calls of its tools, and the agent's final reply.
     """
 
     rollout_id: str
@@ -98,6 +155,9 @@ class Outcome:
     tokens: list[Segment] | None = attrs.field(default=None, repr=False)
     step: int | None = None
     part: str | None = None
+    role: str | None = None
+    conversations: list[Conversation] | None = attrs.field(default=None, repr=False)
+    episode: Conversation | None = attrs.field(default=None, repr=False)
     example: Example = attrs.field(factory=Example, repr=False, eq=False)
     previous_info: dict[str, Any] = attrs.field(factory=dict, repr=False, eq=False)
 
@@ -120,7 +180,21 @@ class Outcome:
 
     @property
     def answer(self) -> str | None:
-        return find_answer(self.completion, self.info.get(THINKING_MARKS, ()))
+        return find_answer((self.episode or self).completion, self.info.get(THINKING_MARKS, ()))
+
+    def by_conversation(self) -> list[Self]:
+        """Return each conversation as an outcome of its own, the main one first. Opponents' are left out."""
+        if not self.conversations:
+            return [self]
+        outcomes = [self.replace(conversations=None)]
+        for other in self.conversations:
+            if not other.fixed:
+                names = _OF_A_CONVERSATION + (("rewards", "reward", "advantage") if other.role else ())
+                own = {name: getattr(other, name) for name in names}
+                own["stop_reason"] = other.stop_reason or StopReason.FINISHED
+                own["info"] = self.info | ({} if other.tools is None else {"tools": other.tools})
+                outcomes.append(outcomes[0].replace(**own))
+        return outcomes
 
     def replace(self, **changes: Any) -> Self:
         return attrs.evolve(self, **changes)
@@ -130,25 +204,49 @@ class Outcome:
         data = {name: getattr(self, name) for name in _STORED}
         data |= {name: value for name in _OPTIONAL if (value := getattr(self, name)) is not None}
         if self.tokens is not None:
-            data["tokens"] = [attrs.asdict(segment, recurse=False) for segment in self.tokens]
+            data["tokens"] = _segments_to_json(self.tokens)
+        if self.conversations:
+            data["conversations"] = [conversation.to_json() for conversation in self.conversations]
+        if self.episode:
+            data["episode"] = {"messages": self.episode.messages, "prompt_length": self.episode.prompt_length}
         return data
 
     @classmethod
     def from_json(cls, data: Row, example: Example | None = None) -> Self:
-        fields = {name: data[name] for name in (*_STORED, *_OPTIONAL) if name in data}
-        with contextlib.suppress(KeyError, ValueError):  # A reason from a later version stays as its text.
-            fields["stop_reason"] = StopReason(fields["stop_reason"])
-        if data.get("tokens") is not None:
-            fields["tokens"] = [from_fields(Segment, segment) for segment in data["tokens"]]
+        fields = {name: data[name] for name in (*_STORED, *_OPTIONAL) if name in data} | _typed_fields(data)
+        if data.get("conversations"):
+            fields["conversations"] = [Conversation.from_json(other) for other in data["conversations"]]
+        if data.get("episode"):
+            fields["episode"] = Conversation.from_json(data["episode"])
         return cls(**fields, example=example or Example(id=data.get("example_id", "")))
 
 
-_OPTIONAL = ("step", "part")
+_OF_A_CONVERSATION: tuple[str, ...] = ("role", "messages", "prompt_length", "tokens")
+_OPTIONAL = ("step", "part", "role")
 _STORED = [
     name
     for name in attrs.fields_dict(Outcome)
-    if name not in ("tokens", "example", "previous_info", *_OPTIONAL)
+    if name not in ("tokens", "conversations", "episode", "example", "previous_info", *_OPTIONAL)
 ]
+
+
+def with_conversations(outcome: Outcome, conversations: Sequence[Conversation]) -> Outcome:
+    """Make the first conversation the outcome's main one. If it has no role, what was scored becomes `episode`."""
+    main, *others = conversations
+    episode = Conversation(messages=outcome.messages, prompt_length=outcome.prompt_length)
+    return outcome.replace(
+        **{name: getattr(main, name) for name in _OF_A_CONVERSATION},
+        conversations=others or None,
+        episode=None if main.role else episode,
+        info=outcome.info | ({} if main.tools is None else {"tools": main.tools}),
+    )
+
+
+def as_scored(outcome: Outcome) -> Outcome:
+    """Return an outcome whose `messages` are those that its rewards were given for."""
+    if outcome.episode is None:
+        return outcome
+    return outcome.replace(messages=outcome.episode.messages, prompt_length=outcome.episode.prompt_length)
 
 
 def failure(stage: str, error: BaseException) -> dict[str, str]:
@@ -162,11 +260,17 @@ def failure(stage: str, error: BaseException) -> dict[str, str]:
 
 @attrs.frozen(kw_only=True)
 class Request:
-    """What a policy is asked: the transcript so far, and tool definitions in OpenAI's form."""
+    """What a policy is asked: the transcript so far, and tool definitions in OpenAI's form.
+
+    `role` is whose turn it is in a game. `sampling` has what an agent asked for, under the names of OpenAI's
+    chat completions: `max_tokens`, `stop`, `temperature`, `tool_choice`, `response_format` and so on.
+    """
 
     messages: list[Message]
     tools: list[dict[str, Any]] = attrs.Factory(list)
     rollout_id: str = ""
+    role: str | None = None
+    sampling: dict[str, Any] = attrs.Factory(dict)
 
 
 @attrs.frozen(kw_only=True)

@@ -9,13 +9,13 @@ from ._errors import ContextExceeded
 from ._json import dumps, loads
 from ._play import play
 from ._players import Player, ReferencePlayer
-from ._records import REPLY_USAGE, Outcome, Reply, Request, StopReason
+from ._records import REPLY_USAGE, Outcome, Reply, Request, StopReason, as_scored
 from ._rollout import STATEFUL_RESPOND, Rollout
 
 
 async def replay(env: Env, stored: Outcome) -> Outcome:
     """Run the stored tool calls again and score the result. `respond` runs only if it keeps state."""
-    return await play(env, stored.example, _Replayer(stored))
+    return await play(env, stored.example, _Replayer(as_scored(stored)))
 
 
 class _Replayer(Player):
@@ -25,15 +25,18 @@ class _Replayer(Player):
     async def drive(self, rollout: Rollout) -> None:
         stored, rollout.previous_info = self._stored, self._stored.info
         try:
+            if hasattr(rollout, "_replay"):  # A game, which has a conversation for each role.
+                return await rollout._replay(stored)
             _require_same_task(rollout, stored)
             if stored.info.get("privileged"):
                 await ReferencePlayer().drive(rollout)
-            elif type(rollout.env).drive is not Env.drive:
+            elif type(rollout.env).drive is not Env.drive and not stored.episode:
                 await _through_drive(rollout, stored)
             else:
                 await _turn_by_turn(rollout, stored)
         except Exception as error:
             rollout.fail("replay", error)
+        return None
 
 
 def _require_same_task(rollout: Rollout, stored: Outcome) -> None:
@@ -70,7 +73,7 @@ async def _turn_by_turn(rollout: Rollout, stored: Outcome) -> None:
             await rollout._run_calls(calls)
             if not calls and not rollout.done and stored.info.get(STATEFUL_RESPOND):
                 await rollout._ask()
-    kept = (*REPLY_USAGE, "turns", "text_tool_calls")
+    kept = (*REPLY_USAGE, "turns", "text_tool_calls", *(["tool_calls"] if stored.episode else []))
     rollout.usage.update({name: stored.usage[name] for name in kept if name in stored.usage})
     rollout.tokens = list(stored.tokens or ())
     rollout.stop(stored.stop_reason or StopReason.FINISHED)

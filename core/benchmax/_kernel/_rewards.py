@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ._records import Outcome
+from ._records import Conversation, Outcome
 
 
 def merge_rewards(rewards: dict[str, float], result: Any, label: str) -> None:
@@ -38,14 +38,35 @@ def total(rewards: Mapping[str, float], weights: Mapping[str, float]) -> float:
 
 
 def unscored(outcome: Outcome, error: dict[str, str]) -> Outcome:
-    return outcome.replace(rewards=None, reward=None, advantage=None, error=error)
+    nothing: dict[str, Any] = {"rewards": None, "reward": None, "advantage": None}
+    others = outcome.conversations and [other.replace(**nothing) for other in outcome.conversations]
+    return outcome.replace(**nothing, error=error, conversations=others)
+
+
+def _baseline(siblings: Iterable[Outcome | Conversation]) -> float:
+    rewards = [sibling.reward for sibling in siblings if sibling.reward is not None]
+    # Equal rewards must give exactly zero, which a rounded mean does not.
+    return math.fsum(r / len(rewards) for r in rewards) if len(set(rewards)) > 1 else sum(rewards[:1])
+
+
+def _within_roles(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Give the further roles their advantages, each against the same role in the sibling episodes."""
+    others = [other for outcome in outcomes for other in outcome.conversations or ()]
+    baselines = {role: _baseline(o for o in others if o.role == role) for role in {o.role for o in others}}
+
+    def centred(other: Conversation) -> Conversation:
+        if other.reward is None or other.fixed:
+            return other
+        return other.replace(advantage=other.reward - baselines[other.role])
+
+    return [o.replace(conversations=o.conversations and [*map(centred, o.conversations)]) for o in outcomes]
 
 
 def with_advantages(outcomes: Sequence[Outcome], group_id: str) -> list[Outcome]:
     """Number the group, and centre each reward on the mean of the scored ones."""
-    rewards = [outcome.reward for outcome in outcomes if outcome.reward is not None]
-    # Equal rewards must give exactly zero, which a rounded mean does not.
-    baseline = math.fsum(r / len(rewards) for r in rewards) if len(set(rewards)) > 1 else sum(rewards[:1])
+    baseline = _baseline(outcomes)
+    if any(outcome.role for outcome in outcomes):
+        outcomes = _within_roles(outcomes)
     return [
         outcome.replace(
             group_id=group_id,

@@ -14,7 +14,18 @@ from ._errors import DefinitionError, EndpointError, FatalError, ToolError, Usag
 from ._limits import MAX_CALLS_PER_TURN
 from ._loops import on_home_loop, wait_on
 from ._players import Player
-from ._records import REPLY_USAGE, Example, Outcome, Policy, Reply, StopReason, ToolResult, failure
+from ._records import (
+    REPLY_USAGE,
+    Conversation,
+    Example,
+    Outcome,
+    Policy,
+    Reply,
+    StopReason,
+    ToolResult,
+    failure,
+    with_conversations,
+)
 from ._resources import Resources
 from ._rewards import add_steps, merge_rewards, total
 from ._supervision import count_running, current_rollout, refuse_reentry, supervise
@@ -42,7 +53,12 @@ class Rollout:
         calls: What each tool call really returned. Reward from this, not from text that the model could forge.
         info: JSON data that is stored with the outcome. On a rescore, `previous_info` is what was stored.
         stop_reason: None until the episode is over.
+        role: In a `Game`, the role whose turn it is.
+        conversations: A driver that runs an agent puts those that it held with the model here, the main one first.
     """
+
+    role: str | None = None
+    conversations: Sequence[Conversation] = ()
 
     def __init__(self, runtime: Runtime, example: Example, rollout_id: str) -> None:
         self.id = rollout_id
@@ -409,7 +425,7 @@ class Rollout:
                 self.fail("reward", error)
             self._require_resources()
         self.timing["reward"] = time.monotonic() - began
-        return Outcome(
+        outcome = Outcome(
             rollout_id=self.id,
             example_id=self.example.id,
             source_id=self.example.source_id,
@@ -428,6 +444,7 @@ class Rollout:
             example=self.example,
             previous_info=self.previous_info,
         )
+        return with_conversations(outcome, self.conversations) if self.conversations else outcome
 
     def _require_resources(self) -> None:
         """A reward that looks at released resources would blame the model for what is missing."""

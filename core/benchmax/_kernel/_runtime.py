@@ -13,7 +13,7 @@ from ._clock import TimeLimit
 from ._errors import FatalError
 from ._hooks import Implementation
 from ._limits import raise_open_file_limit
-from ._records import Outcome, failure
+from ._records import Outcome, as_scored, failure
 from ._resources import Resources
 from ._rewards import merge_rewards, total, unscored
 from ._secrets import is_secret, remember
@@ -103,7 +103,7 @@ class Runtime:
         try:
             async with self._logging_to(scored):
                 for hook in self.hooks["group_reward"]:
-                    results = await hook.run({"env": self.env, "outcomes": list(scored)})
+                    results = await hook.run({"env": self.env, "outcomes": [*map(as_scored, scored)]})
                     if results is None:
                         continue
                     if len(results := list(results)) != len(scored):

@@ -15,6 +15,7 @@ NOUNS = {
     "policies": "policy",
     "runners": "runner",
     "samplers": "sampler",
+    "agents": "agent",
 }
 
 

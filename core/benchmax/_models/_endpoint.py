@@ -149,6 +149,8 @@ class Endpoint:
 
     async def __call__(self, request: Request) -> Reply:
         fields = {**self._fields, "messages": request.messages}
+        if request.sampling:
+            fields = _with_callers_settings(fields, request.sampling)
         if request.tools:
             fields["tools"] = request.tools
         return await self._send(fields, request)
@@ -169,7 +171,7 @@ class Endpoint:
                 body = dumps(dialect.write(fields) if is_chat else fields)
                 answer = await self._attempt(body, request.rollout_id, is_chat)
                 if isinstance(answer, _Refusal):
-                    answer = self._as_ending(answer, request) or answer
+                    answer = self._as_ending(answer, request, fields) or answer
                 if isinstance(answer, Reply):
                     self._adopt(dialect)
                     return answer
@@ -241,12 +243,13 @@ class Endpoint:
             status=status, cause=cause, said=said, body=text, retry_after=wait, headers=headers or {}
         )
 
-    def _as_ending(self, refusal: _Refusal, request: Request) -> Reply | None:
+    def _as_ending(self, refusal: _Refusal, request: Request, fields: dict[str, Any]) -> Reply | None:
         """End the turn, by a reply or by ContextExceeded, if the error is the model's own doing."""
         if refusal.status in (401, 402, 429):
             return None
         size = _refusals.context_size(refusal.said)
-        asked = self.sampling.get("max_tokens") or self.sampling.get("max_completion_tokens")
+        settings = fields if "messages" in fields else self.sampling
+        asked = settings.get("max_tokens") or settings.get("max_completion_tokens")
         if size and isinstance(asked, int) and asked >= size:
             raise UsageError(
                 f"{refusal.cause}\nmax_tokens={asked} leaves no room for any prompt. "
@@ -315,6 +318,19 @@ class Endpoint:
             ):
                 return {str(model["id"]): model for model in loads(await _read(response))["data"]}
         return {}
+
+
+def _with_callers_settings(fields: dict[str, Any], asked: dict[str, Any]) -> dict[str, Any]:
+    """The run's own settings win over an agent's, but a reply keeps to the lower limit and stops at either's text."""
+    joined = asked | fields
+    for name in ("max_tokens", "max_completion_tokens"):
+        if name in fields and "max_tokens" in asked:
+            joined.pop("max_tokens", None)
+            joined[name] = min(fields[name], asked["max_tokens"])
+    if "stop" in fields and "stop" in asked:
+        stops = [[stop] if isinstance(stop, str) else stop for stop in (asked["stop"], fields["stop"])]
+        joined["stop"] = list(dict.fromkeys([*stops[0], *stops[1]]))
+    return joined
 
 
 def _failed(cause: str, outage: str | None) -> EndpointError:

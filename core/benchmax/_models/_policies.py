@@ -12,6 +12,11 @@ from .._kernel._errors import UsageError
 from .._kernel._records import Policy, Reply, Request
 from .._kernel._tool_calls import render_text_tools
 
+_ABOUT_TOOLS = (
+    "tool_choice",
+    "parallel_tool_calls",
+)  # A server refuses these in a request that has no tools.
+
 
 class ScriptedPolicy:
     """A model for tests. It plays the turn whose number is that of the assistant messages so far.
@@ -51,8 +56,10 @@ class TextTools:
         return describe_policy(self.policy) | {"text_tools": True}
 
     async def __call__(self, request: Request) -> Reply:
-        messages = render_text_tools(request.messages, request.tools)
-        return await self.policy(attrs.evolve(request, messages=messages, tools=[]))
+        sampling = {name: value for name, value in request.sampling.items() if name not in _ABOUT_TOOLS}
+        tools = [] if request.sampling.get("tool_choice") == "none" else request.tools
+        messages = render_text_tools(request.messages, tools)
+        return await self.policy(attrs.evolve(request, messages=messages, tools=[], sampling=sampling))
 
     async def __aenter__(self) -> Self:
         if isinstance(self.policy, contextlib.AbstractAsyncContextManager):

@@ -7,6 +7,7 @@ import itertools
 import math
 from typing import Any
 
+from .._kernel._records import Outcome
 from ._reader import Run
 
 _LISTED = 50
@@ -20,16 +21,23 @@ def _order(first: float, second: float) -> int:
     return (first > second) - (first < second) if _differ(first, second) else 0
 
 
+def _named_rewards(outcome: Outcome) -> dict[str, float]:
+    """Those of a game's further roles are named ROLE/NAME."""
+    others = outcome.conversations or ()
+    further = {f"{c.role}/{name}": value for c in others for name, value in (c.rewards or {}).items()}
+    return (outcome.rewards or {}) | further
+
+
 def compare_scores(before: Run, after: Run) -> dict[str, Any]:
     """Count the changed rewards and rankings, and list the first of each."""
-    old = {outcome.rollout_id: (outcome.reward, outcome.rewards or {}) for outcome in before.outcomes()}
+    old = {outcome.rollout_id: (outcome.reward, _named_rewards(outcome)) for outcome in before.outcomes()}
     by_reward: collections.Counter[str] = collections.Counter()
     rollouts, groups = [], []
     for group in after.groups():
         pairs = []
         for outcome in group:
             reward, rewards = old.get(outcome.rollout_id, (None, {}))
-            now = outcome.rewards or {}
+            now = _named_rewards(outcome)
             names = sorted(name for name in {*rewards, *now} if _differ(rewards.get(name), now.get(name)))
             by_reward.update(names)
             if names or _differ(reward, outcome.reward):

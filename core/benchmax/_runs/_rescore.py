@@ -14,7 +14,7 @@ from .._data._mapping import merged_reading
 from .._kernel._env import Env
 from .._kernel._errors import DataError, UsageError
 from .._kernel._json import dumps, loads
-from .._kernel._records import Example, Outcome
+from .._kernel._records import Conversation, Example, Outcome, as_scored
 from .._kernel._replay import replay
 from .._kernel._threads import finish_despite_cancel, in_thread
 from .._kernel._tracking import logger
@@ -26,7 +26,17 @@ from ._reader import META, Run, group_key
 from ._runner import Progress, new_meta, recording, warn_of_idle_weights
 from ._writer import RunWriter
 
-_COPIED = ("model", "base_url", "sampling", "split", "group_size", "text_tools", "capture_tokens")
+_COPIED = (
+    "model",
+    "base_url",
+    "sampling",
+    "split",
+    "group_size",
+    "text_tools",
+    "capture_tokens",
+    "agent",
+    "roles",
+)
 # After any other failure the episode was cut short, and scoring what is left would blame the model for it.
 _COMPLETE = ("reward", "group_reward")
 _PLACEHOLDER = re.compile(r'"<(redacted|[\w.]+:[\w.<>]+)>"')
@@ -103,13 +113,22 @@ async def _score_again(env: Env, stored: Outcome) -> Outcome:
     outcome = await replay(env, stored)
     if not stored.usage:  # A prepared transcript, which may lack the tools' results.
         return outcome.replace(rollout_id=stored.rollout_id)
-    said = [[m["content"] for m in o.completion if m["role"] == "tool"] for o in (stored, outcome)]
+    said = [[m["content"] for m in o.completion if m["role"] == "tool"] for o in (as_scored(stored), outcome)]
     if outcome.scored and said[0] != said[1]:
         outcome.logs.append(
             "Replayed tool results differ from those that the model saw, which are the ones kept."
         )
-    kept = ("rollout_id", "messages", "prompt_length", "usage", "tokens", "stop_reason")
-    return outcome.replace(**{name: getattr(stored, name) for name in kept})
+    kept = ("rollout_id", "messages", "prompt_length", "usage", "tokens", "stop_reason", "role", "episode")
+    return outcome.replace(
+        **{name: getattr(stored, name) for name in kept},
+        conversations=stored.conversations and [_with_new_score(c, outcome) for c in stored.conversations],
+        info=outcome.info | ({"tools": stored.info.get("tools", [])} if stored.episode else {}),
+    )
+
+
+def _with_new_score(stored: Conversation, replayed: Outcome) -> Conversation:
+    now = next((other for other in replayed.conversations or () if other.role == stored.role), Conversation())
+    return stored.replace(rewards=now.rewards, reward=now.reward, advantage=None)
 
 
 async def rescore(

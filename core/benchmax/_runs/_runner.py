@@ -268,7 +268,16 @@ def _check_resumable(writer: RunWriter, meta: dict[str, Any], env: Env) -> None:
         raise UsageError(f"{refusal} it holds the rollouts of a training. {advice}")
     if previous.get("digest") != meta["digest"]:
         raise UsageError(f"{refusal} the code, options or plugins have changed. {advice}")
-    for key in ("model", "sampling", "group_size", "text_tools", "capture_tokens", "reward_weights"):
+    for key in (
+        "model",
+        "sampling",
+        "group_size",
+        "text_tools",
+        "capture_tokens",
+        "reward_weights",
+        "agent",
+        "roles",
+    ):
         if previous.get(key) != meta.get(key):
             raise UsageError(f"{refusal} it has {key} {previous.get(key)!r}, not {meta.get(key)!r}.")
     if (previous.get("split") or "eval") != (meta["split"] or "eval"):

@@ -65,6 +65,9 @@ class Summary:
         self._passes: collections.Counter[tuple[int, int]] = collections.Counter()  # By scored and passed.
         self._parts: dict[str, Mean] = collections.defaultdict(Mean)
         self._part_counts: collections.Counter[str] = collections.Counter()
+        self._roles: dict[str, Mean] = collections.defaultdict(Mean)
+        self._role_counts: collections.Counter[str] = collections.Counter()
+        self._conversations = 0
         self._stops: collections.Counter[str] = collections.Counter()
         self._causes: collections.Counter[str] = collections.Counter()
         self._messages: dict[str, str] = {}
@@ -87,7 +90,10 @@ class Summary:
 
     def add(self, group: Sequence[Outcome]) -> None:
         totals, passed, named = [], 0, collections.defaultdict(list)
+        by_role: dict[str, list[float]] = {}
+        learning = set()
         for outcome in group:
+            self._conversations += 1 + len(outcome.conversations or ())
             for name, count in outcome.usage.items():
                 self._usage[name] += count
             for name, seconds in outcome.timing.items():
@@ -102,6 +108,12 @@ class Summary:
             self._stops[str(outcome.stop_reason)] += 1
             self._prompts_too_long += outcome.stop_reason == "context_exceeded" and not outcome.completion
             totals.append(outcome.reward)
+            if outcome.role:
+                by_role.setdefault(outcome.role, []).append(outcome.reward)
+                for other in outcome.conversations or ():
+                    if other.role and other.reward is not None:
+                        by_role.setdefault(other.role, []).append(other.reward)
+                        learning |= set() if other.fixed else {other.role}
             passed += outcome.passed
             for name, value in outcome.rewards.items():
                 named[name].append(value)
@@ -116,11 +128,15 @@ class Summary:
         for name, values in named.items():
             self._rewards[name].add(math.fsum(values) / len(values))
             self._counts[name] += len(values)
+        for role, values in by_role.items():
+            self._roles[role].add(math.fsum(values) / len(values))
+            self._role_counts[role] += len(values)
         self._sizes.add(size)
         self._passes[scored, passed] += 1
         if size > 1:
             self._comparable += 1
-            self._flat += max(totals) - min(totals) < 1e-12
+            spreads = (max(values) - min(values) for values in (totals, *map(by_role.__getitem__, learning)))
+            self._flat += max(spreads) < 1e-12
 
     def _pass_at(self, k: int) -> float:
         """An example with fewer than `k` scored rollouts counts with all that it has, so every k has the same ones."""
@@ -134,6 +150,7 @@ class Summary:
         largest = max(self._sizes, default=0)
         ks = sorted({*self._sizes, *(2**power for power in range(largest.bit_length()))})
         parts = {name: _estimate(mean, self._part_counts[name]) for name, mean in self._parts.items()}
+        roles = {name: _estimate(mean, self._role_counts[name]) for name, mean in self._roles.items()}
         return {
             "groups": self.groups,
             "rollouts": self.rollouts,
@@ -142,6 +159,8 @@ class Summary:
             "reward": _estimate(self._total, self.scored),
             "rewards": {name: _estimate(mean, self._counts[name]) for name, mean in self._rewards.items()},
             **({"parts": parts} if parts else {}),
+            **({"roles": roles} if roles else {}),
+            **({"conversations": self._conversations} if self._conversations > self.rollouts else {}),
             "pass_at_k": {str(k): self._pass_at(k) for k in ks},
             "pass_at_k_examples": self._passes.total(),
             "pass_at_k_short": sum(count for (scored, _), count in self._passes.items() if scored < largest),

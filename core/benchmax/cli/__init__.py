@@ -4,7 +4,7 @@ A command is a `click.Command` in the entry-point group `benchmax.commands`. A `
 printed, with exit status 2.
 """
 
-from ._arguments import env_options, json_option, make_env
+from ._arguments import cast_options, env_options, json_option, make_env
 from ._config import ConfigurableCommand, current_config, write_config
 from ._data_summary import echo_data_summary
 from ._main import main, run_async
@@ -12,6 +12,7 @@ from ._output import echo_json, echo_table, new_run_folder, printable
 
 __all__ = [
     "ConfigurableCommand",
+    "cast_options",
     "current_config",
     "echo_data_summary",
     "echo_json",

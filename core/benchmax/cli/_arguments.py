@@ -63,6 +63,20 @@ def env_options(command: F) -> F:
     return click.option("--data", metavar="PATH", help="A file, a folder or a Hugging Face name.")(command)
 
 
+def cast_options(command: F) -> F:
+    """Add `--agent`, `--agent-command` and `--role`, as `Cast`'s arguments `agent`, `agent_command` and `roles`."""
+    role_help = "A fixed opponent in a game: a model, MODEL@URL, local:NAME or file.py:function. Repeatable."
+    command = click.option("--role", "roles", multiple=True, metavar="NAME=MODEL", help=role_help)(command)
+    command = click.option(
+        "--agent-command",
+        metavar="CMD",
+        help="Your agent as a shell command, with the task on standard input.",
+    )(command)
+    return click.option(
+        "--agent", metavar="FILE.py:FUNCTION", help="Your agent as a function. The model answers its calls."
+    )(command)
+
+
 def parse_pairs(pairs: Sequence[str]) -> dict[str, str]:
     parsed = {}
     for pair in pairs:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import inspect
 import math
@@ -13,6 +14,7 @@ from typing import Any
 
 import click
 
+from .._builtin._cast import Cast
 from .._kernel._env import Env
 from .._kernel._errors import FatalError, UsageError
 from .._kernel._json import loads
@@ -24,7 +26,7 @@ from .._models._endpoint import Endpoint
 from .._models._policies import TextTools
 from .._runs._runner import Runner, run
 from .._runs._summary import Summary
-from ._arguments import env_options, json_option, make_env, parse_pairs
+from ._arguments import cast_options, env_options, json_option, make_env, parse_pairs
 from ._config import ConfigurableCommand, current_config, write_config
 from ._data_summary import echo_data_summary
 from ._main import OWN_PROCESS, run_async
@@ -74,6 +76,7 @@ _SETTINGS = ("split", "limit", "group_size", "in_flight", "retry_unscored", "max
     "--text-tools", is_flag=True, help="Describe tools in the system prompt, for a model with no tool calls."
 )
 @click.option("--capture-tokens", is_flag=True, help="Store the sampled token ids (vLLM and SGLang).")
+@cast_options
 @click.option(
     "--runner", metavar="NAME[:SETTING]", help="Play groups elsewhere, with a runner from `benchmax list`."
 )
@@ -121,7 +124,8 @@ def run_command(name: str, out: Path | None, as_json: bool, **flags: Any) -> Non
 def _run(name: str, out: Path | None, as_json: bool, flags: dict[str, Any], watched: Watched) -> int:
     env = make_env(name, flags["data"], flags["options"], flags["plugins"])
     echo_data_summary(env, flags["split"])
-    policy, runner = _policy(env, flags), _runner(env, flags)
+    runner = _runner(env, flags)
+    policy = _player(env, flags, elsewhere=runner is not None)
     settings = {key: flags[key] for key in _SETTINGS}
     settings["price"] = None if flags["price"] is None else _price(flags["price"])
     named, out = out is not None, out or new_run_folder(env.name)
@@ -153,7 +157,7 @@ def _run(name: str, out: Path | None, as_json: bool, flags: dict[str, Any], watc
         echo_json(summary | {"out": out})
     else:
         echo_summary(
-            printable(f"{env.name} with {flags['model'] or 'the reference player'}"),
+            printable(f"{env.name} with {flags['model'] or 'the reference player'}{_company(flags)}"),
             summary,
             env.effective_weights,
         )
@@ -171,8 +175,13 @@ def _price(text: str) -> tuple[float, float]:
     return prompt, completion
 
 
-def _policy(env: Env, flags: dict[str, Any]) -> Policy | Player:
-    model, base_url = flags["model"], flags["base_url"]
+def _company(flags: dict[str, Any]) -> str:
+    if agent := flags["agent"] or flags["agent_command"]:
+        return f" in the agent {agent}"
+    return f" against {', '.join(flags['roles'])}" if flags["roles"] else ""
+
+
+def _sampling(flags: dict[str, Any]) -> dict[str, Any]:
     sampling: dict[str, Any] = {
         key: flags[key] for key in ("temperature", "max_tokens") if flags[key] is not None
     }
@@ -182,13 +191,28 @@ def _policy(env: Env, flags: dict[str, Any]) -> Policy | Player:
             sampling[key] = loads(text)
     if any(isinstance(value, float) and not math.isfinite(value) for value in sampling.values()):
         raise UsageError("A sampling setting must be a finite number.")
-    if not model:
-        if base_url or sampling or flags["api_key_env"]:
+    return sampling
+
+
+def _player(env: Env, flags: dict[str, Any], *, elsewhere: bool) -> Policy | Player:
+    company = {key: flags[key] for key in ("agent", "agent_command", "roles") if flags[key] not in (None, ())}
+    sampling = _sampling(flags)
+    if company and elsewhere:
+        raise UsageError("An agent or an opponent plays in this process, so it cannot go with a runner.")
+    if not flags["model"]:
+        if flags["base_url"] or sampling or flags["api_key_env"] or company:
             raise UsageError("Name the model with --model.")
         if not hasattr(env, "reference"):
             raise UsageError(f"{env.name} has no reference player. Name a model with --model and --base-url.")
         click.echo("No --model was given, so the environment's reference player plays.", err=True)
         return ReferencePlayer()
+    policy = functools.partial(_policy, flags=flags, sampling=sampling)
+    cast = Cast(env, **company, sampling=sampling, served=policy if flags["base_url"] else None)
+    return cast.around(policy(flags["model"]))
+
+
+def _policy(model: str, flags: dict[str, Any], sampling: dict[str, Any]) -> Policy:
+    base_url = flags["base_url"]
     scheme, colon, rest = model.partition(":")
     policy: Policy
     installed = colon and scheme in {entry.name for entry in entries("policies")}

@@ -88,6 +88,7 @@ def echo_summary(title: str, summary: dict[str, Any], weights: dict[str, float])
         rows.append(_estimate(f"  {name}", estimate, "" if weight == 1 else f"  (weight {weight:g})"))
     for name, estimate in summary.get("parts", {}).items():
         rows.append(_estimate(f"part {name}", estimate, f"  ({estimate['examples']:,} examples)"))
+    rows += [_estimate(f"role {name}", estimate) for name, estimate in summary.get("roles", {}).items()]
     if summary["pass_at_k"]:
         figures = ", ".join(f"@{k} {value:.3f}" for k, value in summary["pass_at_k"].items())
         short = summary["pass_at_k_short"]
@@ -105,6 +106,10 @@ def echo_summary(title: str, summary: dict[str, Any], weights: dict[str, float])
     if lost := summary["unscored_by_outage"]:
         rows.append(
             ["  outages", f"{lost:,} of these met a failing server; resuming the run plays them again"]
+        )
+    if "conversations" in summary:
+        rows.append(
+            ["conversations", f"{summary['conversations']:,}, with {usage.get('turns', 0):,} turns in all"]
         )
     calls, errors, as_text = (usage.get(key, 0) for key in ("tool_calls", "tool_errors", "text_tool_calls"))
     rows.append(["tool calls", f"{calls:,} ({errors:,} errors, {as_text:,} written as text)"])

@@ -50,6 +50,8 @@ class Relay:
         self._sent[keep:] = added
         self._turns = turn = self._turns + 1
         question: Json = {"turn": turn, "keep": keep, "messages": added}
+        if request.role or request.sampling:
+            question |= {"role": request.role, "sampling": request.sampling}
         if request.tools != self._tools:
             question["tools"] = self._tools = request.tools
         self._waiting[turn] = asyncio.get_running_loop().create_future()

@@ -237,7 +237,8 @@ class RemoteRollout:
             self.messages = history = history[: question["keep"]] + question["messages"]
             tools, body = question.get("tools", tools), {"turn": question["turn"]}
             try:
-                reply = await policy(Request(messages=list(history), tools=tools, rollout_id=self.id))
+                own = {name: question[name] for name in ("role", "sampling") if name in question}
+                reply = await policy(Request(messages=list(history), tools=tools, rollout_id=self.id, **own))
                 body["reply"] = _reply_json(reply)
             except benchmax.FatalError:
                 raise

@@ -14,9 +14,8 @@ import prometheus_client
 from aiohttp import web
 
 from benchmax import Env, Example, Outcome, Rollout, StartError, StopReason, ToolError
-from benchmax.utils import in_thread
+from benchmax.utils import answer_mcp, in_thread
 
-from . import _mcp
 from ._catalog import Catalog
 from ._metrics import Metrics
 from ._relay import Relay, read_reply
@@ -165,7 +164,7 @@ class Routes:
 
         if call.request.method != "POST":  # There is no stream to listen to, and no session to end.
             return web.Response(status=405, headers={"Allow": "POST"})
-        return await _mcp.answer(call.request, call.body, seat.live, run)
+        return await answer_mcp(call.request, call.body, seat.live, run)
 
     async def step(self, call: Call) -> Json:
         reply, seen = read_reply(field(call.body, "reply", dict)), _seen(call)

@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 
 from benchmax import UsageError
-from benchmax.cli import echo_json, env_options, json_option, make_env, printable
+from benchmax.cli import cast_options, echo_json, env_options, json_option, make_env, printable
 
 from ._export import ENV_FORMATS, RUN_FORMATS, export_env, export_run
 from ._sft import check_sft
@@ -22,6 +22,8 @@ _FLAGS = {
     "parquet": {"min_reward"},
     "examples": {"min_reward", "pass_rate"},
 } | {name: {"data", "options", "plugins", "split", "limit"} for name in ENV_FORMATS}
+_CAST = ("agent", "agent_command", "roles")
+_FLAGS["verl"] |= set(_CAST)
 
 
 @click.command("export")
@@ -47,6 +49,7 @@ _FLAGS = {
 @click.option("--skip-invalid", is_flag=True, help="List transcripts with faults, and export the rest.")
 @click.option("--check", is_flag=True, help="Write nothing: validate the sft file given in place of RUN.")
 @env_options
+@cast_options
 @click.option(
     "--split", metavar="NAME", help="For verl and skyrl.  [default: train, or all of a single file]"
 )
@@ -72,7 +75,7 @@ def export_command(source: str, format_name: str, out: Path | None, as_json: boo
         if Path(source, "run.json").is_file():
             raise UsageError(f"{source} is a run, and --format {format_name} takes an environment.")
         env = make_env(source, flags["data"], flags["options"], flags["plugins"])
-        result = export_env(env, format_name, out, split=flags["split"], limit=flags["limit"])
+        result = export_env(env, format_name, out, **{key: flags[key] for key in ("split", "limit", *_CAST)})
     else:
         settings = {key: flags[key] for key in ("min_reward", "pass_rate", "dialect", "skip_invalid")}
         result = export_run(source, format_name, out, **settings)

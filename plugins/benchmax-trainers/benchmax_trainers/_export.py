@@ -7,17 +7,18 @@ import itertools
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from benchmax import DataError, Env, Outcome, Run, UsageError
+from benchmax import Cast, DataError, Env, Outcome, Run, UsageError
 
 from ._files import export_draft, write_jsonl, write_parquet
 from ._rows import skyrl_rows, verl_rows
 from ._sft import chat_messages, faults
+from ._signals import by_role
 from ._table import table_row, table_schema
 
 RUN_FORMATS = ("sft", "dpo", "parquet", "examples")
@@ -78,21 +79,23 @@ class _Selection:
         if outcome.info.get("history_rewritten"):
             found.append("the agent rewrote its history, so this is only the episode's last part")
         if found:
-            self.invalid[outcome.rollout_id] = found
+            self.invalid.setdefault(outcome.rollout_id, []).extend(found)
             self.left_out["invalid"] += 1
         return None if found else record
 
     def sft(self) -> Iterator[dict[str, Any]]:
-        for outcome in self.run.outcomes():
+        for outcome in (each for whole in self.run.outcomes() for each in whole.by_conversation()):
             if reason := self._objection(outcome, self.min_reward):
                 self.left_out[reason] += 1
+            elif outcome.role and not outcome.completion:
+                self.left_out["roles that never had a turn"] += 1
             elif not self._passes(outcome):
                 self.left_out["not passed"] += 1
             elif record := self._valid(outcome):
                 yield record
 
     def dpo(self) -> Iterator[dict[str, Any]]:
-        for group in self.run.groups():
+        for group in (side for whole in self.run.groups() for side in by_role(whole)):
             usable = [outcome for outcome in group if not self._objection(outcome, None)]
             if len(usable) < 2:
                 self.left_out["groups with fewer than two usable rollouts"] += 1
@@ -120,13 +123,13 @@ class _Selection:
             "score_rejected": worst.reward,
         }
 
-    def table(self) -> Iterator[dict[str, Any]]:
+    def table(self, several: bool) -> Iterator[dict[str, Any]]:
         for outcome in self.run.outcomes():
             reason = self._objection(outcome, self.min_reward)
             if reason and (reason == _PRIVILEGED or self.min_reward is not None):
                 self.left_out[reason] += 1
             else:
-                yield table_row(outcome)
+                yield table_row(outcome, several)
 
     def examples(self, pass_rate: tuple[float, float] | None) -> Iterator[dict[str, Any]]:
         meta = self.run.meta
@@ -191,7 +194,8 @@ def export_run(
     with export_draft(out) as draft:
         if format == "parquet":
             names = {name for outcome in run.outcomes() for name in outcome.rewards or ()}
-            rows = write_parquet(draft, selection.table(), table_schema(names))
+            several = any(outcome.role or outcome.conversations for outcome in run.outcomes())
+            rows = write_parquet(draft, selection.table(several), table_schema(names, several))
         else:
             records = {
                 "sft": selection.sft(),
@@ -225,13 +229,25 @@ def _check_settings(
 
 
 def export_env(
-    env: Env, format: str, out: str | os.PathLike[str], *, split: str | None = None, limit: int | None = None
+    env: Env,
+    format: str,
+    out: str | os.PathLike[str],
+    *,
+    split: str | None = None,
+    limit: int | None = None,
+    agent: str | None = None,
+    agent_command: str | None = None,
+    roles: Sequence[str] = (),
 ) -> Exported:
     """Write an environment's examples as a `verl` or `skyrl` training file.
 
     Args:
         split: `train` by default, or all the rows of a single data file.
+        agent, agent_command, roles: For `verl`, as the flags of `benchmax run` give them.
     """
+    cast: dict[str, Any] = {"agent": agent, "agent_command": agent_command, "roles": roles}
+    if Cast(env, **cast).describe() and format != "verl":
+        raise UsageError("An agent or an opponent goes only with the format verl.")
     out, data = Path(out).expanduser(), env.spec.selection or env.spec.data
     if format not in ENV_FORMATS:
         raise UsageError(f"An environment is exported as {' or '.join(ENV_FORMATS)}, not {format!r}.")
@@ -243,7 +259,7 @@ def export_env(
     if split is None and (not one_file or env.eval_ratio is not None):
         split = "train"
     with export_draft(out) as draft:
-        rows = (verl_rows if format == "verl" else skyrl_rows)(env, split)
+        rows = verl_rows(env, split, cast) if format == "verl" else skyrl_rows(env, split)
         count = write_parquet(draft, itertools.islice(rows, limit))
         if not count:
             raise DataError(f"{env.name} has no examples{f' in the split {split!r}' if split else ''}.")

@@ -11,7 +11,7 @@ from typing import Any
 from benchmax import Env, Example, UsageError
 
 from ._messages import has_media, role_and_text
-from ._signals import refuse_group_rewards
+from ._signals import refuse_group_rewards, refuse_roles
 
 NAME = "benchmax"
 SKYRL_SCORES_ALONE = "it asks for each rollout's reward before its siblings have ended"
@@ -99,13 +99,24 @@ def text_prompt(env: Env, example: Example) -> list[dict[str, str]]:
     return role_and_text(messages)
 
 
-def verl_rows(env: Env, split: str | None = None) -> Iterator[dict[str, Any]]:
+def _portable_cast(cast: Mapping[str, Any]) -> dict[str, str]:
+    """Return the column that has a worker play with `Cast`'s arguments."""
+    given = {key: value for key, value in cast.items() if value}
+    if "agent" in given:
+        given["agent"] = _code_path(given["agent"])
+    if "roles" in given:
+        pairs = (pair.partition("=") for pair in given["roles"])
+        given["roles"] = [f"{role}={_code_path(player)}" for role, _, player in pairs]
+    return {"benchmax_cast": json.dumps(given)} if given.keys() - {"sampling"} else {}
+
+
+def verl_rows(env: Env, split: str | None = None, cast: Mapping[str, Any] = {}) -> Iterator[dict[str, Any]]:
     """Stream a split as rows for verl's `RLHFDataset`."""
-    return verl_rows_of(env, examples_in_shares(env, split))
+    return verl_rows_of(env, examples_in_shares(env, split), cast)
 
 
-def verl_rows_of(env: Env, examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
-    spec = portable_spec(env)
+def verl_rows_of(env: Env, examples: Iterable[Example], cast: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    spec, company = portable_spec(env), _portable_cast(cast)
     for index, example in enumerate(examples):
         gold = example.ground_truth
         yield {
@@ -120,6 +131,7 @@ def verl_rows_of(env: Env, examples: Iterable[Example]) -> Iterator[dict[str, An
                 "index": index,
                 "benchmax_spec": spec,
                 "benchmax_example": to_json(example.to_json()),
+                **company,
             },
         }
 
@@ -127,6 +139,7 @@ def verl_rows_of(env: Env, examples: Iterable[Example]) -> Iterator[dict[str, An
 def skyrl_rows(env: Env, split: str | None = None) -> Iterator[dict[str, Any]]:
     """Stream an environment's examples as rows for SkyRL's `PromptDataset`."""
     refuse_group_rewards(env, "SkyRL", SKYRL_SCORES_ALONE)
+    refuse_roles(env, "SkyRL")
     spec = portable_spec(env)
     for example in examples_in_shares(env, split):
         yield {

@@ -10,6 +10,8 @@ import attrs
 
 from benchmax import Example, Outcome, UsageError
 
+from ._signals import by_role
+
 
 @attrs.frozen(kw_only=True)
 class Part:
@@ -81,7 +83,9 @@ class Uniform:
 
 def has_signal(group: Sequence[Outcome]) -> bool:
     """Say whether a group teaches anything: GRPO learns only from differences between siblings."""
-    return len({round(outcome.reward, 12) for outcome in group if outcome.reward is not None}) > 1
+    return any(
+        len({round(o.reward, 12) for o in side if o.reward is not None}) > 1 for side in by_role(group)
+    )
 
 
 class Resting(Uniform):

@@ -16,8 +16,11 @@ _REAL = ("reward", "advantage", "seconds")
 _JSON = ("messages", "error", "usage", "timing", "info")
 
 
-def table_schema(reward_names: Iterable[str]) -> Any:
-    """Declare every type, so that a column that is null in the first rows, or in all, still has one."""
+def table_schema(reward_names: Iterable[str], several: bool) -> Any:
+    """Declare every type, so that a column that is null in the first rows, or in all, still has one.
+
+    `several` adds the columns of a run whose episodes have roles or further conversations.
+    """
     import pyarrow as pa
 
     ids = pa.list_(pa.int32())
@@ -30,10 +33,11 @@ def table_schema(reward_names: Iterable[str]) -> Any:
         | dict.fromkeys([*_REAL, *(f"reward_{name}" for name in sorted(reward_names))], pa.float64())
         | dict.fromkeys(["answer", *_JSON, "ground_truth", "example_info"], pa.string())
         | {"logs": pa.list_(pa.string()), "tokens": pa.list_(segment)}
+        | dict.fromkeys(["role", "conversations"] if several else [], pa.string())
     )
 
 
-def table_row(outcome: Outcome) -> dict[str, Any]:
+def table_row(outcome: Outcome, several: bool) -> dict[str, Any]:
     stored = outcome.to_json()
     return {
         **{name: stored.get(name) for name in (*_WHOLE, *_REAL, "logs", "tokens")},
@@ -43,4 +47,9 @@ def table_row(outcome: Outcome) -> dict[str, Any]:
         "answer": outcome.answer,
         "ground_truth": to_json(outcome.example.ground_truth),
         "example_info": to_json(outcome.example.info),
+        **(
+            {"role": outcome.role, "conversations": to_json(stored.get("conversations", []))}
+            if several
+            else {}
+        ),
     }

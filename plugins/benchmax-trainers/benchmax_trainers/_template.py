@@ -102,6 +102,12 @@ class ChatTemplate:
         ending = self._end_of_turn or self._tokenizer.eos_token
         return self._encode((text.rpartition(ending)[0] if ending in text else text.rstrip()) + ending)
 
+    def opening_of_call(self, name: str | None) -> list[int] | None:
+        """Encode the start of a call of this tool, or of any. It is None if the model has a format of its own."""
+        if self.native_tools and not self._tagged_calls:
+            return None
+        return self._encode('<tool_call>\n{"name":' + (f' {json.dumps(name)}, "arguments":' if name else ""))
+
     def bridge(
         self, sampled: Sequence[int], turn: Message, following: Sequence[Message], stop_ids: Collection[int]
     ) -> list[int] | None:
@@ -143,11 +149,13 @@ class ChatTemplate:
                 Exception
             ):  # However the model's text breaks the parser, it is scored as text.
                 return self._read_own_format(prompt, sampled, tools)
-        text = self._decode(sampled, stop_ids)
+        return self.read_text(self.decode(sampled, stop_ids), tools)
+
+    def read_text(self, text: str, tools: Tools) -> Message:
         rest, calls = text_calls(text) if tools else (text, [])
         return _message(rest or None, [call[1:] for call in calls]) if calls else _message(text, [])
 
-    def _decode(self, ids: list[int], stop_ids: Collection[int]) -> str:
+    def decode(self, ids: list[int], stop_ids: Collection[int]) -> str:
         if ids and (ids[-1] in stop_ids or self._tokenizer.decode(ids[-1:]) == self._end_of_turn):
             ids = ids[:-1]
         text: str = self._tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False)

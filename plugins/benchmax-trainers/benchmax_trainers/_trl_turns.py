@@ -13,7 +13,7 @@ from typing import Any
 
 import attrs
 
-from benchmax import Env, Example, Outcome, Sample, play
+from benchmax import Cast, Env, Example, Outcome, Sample, play
 
 from ._engine import Engine
 from ._host import submit
@@ -36,7 +36,9 @@ def gather(trainer: Any, items: list[Any]) -> list[Any]:
     return list(gather_object(items))
 
 
-def play_batch(trainer: Any, env: Env, examples: list[Example], turn_tokens: int | None) -> list[Outcome]:
+def play_batch(
+    trainer: Any, env: Env, cast: Cast, examples: list[Example], turn_tokens: int | None
+) -> list[Outcome]:
     """Play one rollout of each example. It blocks, and uses the model from the trainer's thread or its own."""
     args, model = trainer.args, trainer.accelerator.unwrap_model(trainer.model)
     context = (args.vllm_max_model_length if trainer.use_vllm else None) or context_of(model)
@@ -52,7 +54,7 @@ def play_batch(trainer: Any, env: Env, examples: list[Example], turn_tokens: int
     with contextlib.ExitStack() as stack:
 
         def start(example: Example, generate: Generate) -> concurrent.futures.Future[Outcome]:
-            future = submit(play(env, example, policy(generate)))
+            future = submit(play(env, example, cast.around(policy(generate))))
             stack.callback(future.cancel)
             return future
 

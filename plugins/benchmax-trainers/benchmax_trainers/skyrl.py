@@ -19,7 +19,7 @@ from benchmax import ContextExceeded, Example, Outcome, Reply, Request, TextTool
 from ._host import open_spec, submit
 from ._messages import role_and_text
 from ._rows import NAME, SKYRL_SCORES_ALONE, read_row
-from ._signals import logger, metrics, neutral_reward, refuse_group_rewards, warn_if_unscored
+from ._signals import logger, metrics, neutral_reward, refuse_group_rewards, refuse_roles, warn_if_unscored
 
 __all__ = ["BenchmaxEnv", "register"]
 
@@ -51,6 +51,7 @@ class _Episode:
         await asyncio.wrap_future(self.started)
         env = await open_spec(spec)
         refuse_group_rewards(env, "SkyRL", SKYRL_SCORES_ALONE)
+        refuse_roles(env, "SkyRL")
 
         async def ask(request: Request) -> Reply:
             reply: concurrent.futures.Future[Reply] = concurrent.futures.Future()

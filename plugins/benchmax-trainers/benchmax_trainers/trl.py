@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import benchmax
-from benchmax import Env, Example, Outcome, Segment, UsageError
+from benchmax import Cast, Env, Example, Outcome, Segment, UsageError
 
 from ._host import keep_open, release, submit
 from ._pretrained import turn_off_telemetry
 from ._rows import examples_in_shares, text_prompt
 from ._segments import SegmentPacker
-from ._signals import metrics, neutral_reward, trainable, warn_if_unscored
+from ._signals import by_role, metrics, neutral_reward, trainable, warn_if_unscored
 from ._trl_turns import gather, play_batch
 
 __all__ = ["TRLAdapter"]
@@ -34,9 +34,12 @@ class TRLAdapter:
     Args:
         env: An environment, or what `benchmax.make` takes: a name, a file or a bundle.
         data, plugins, options: For `benchmax.make`.
+        cast: A `benchmax.Cast`, for an agent around the model or for a game's opponents.
     """
 
     _turn_tokens: int | None = None  # A limit for one reply, within `max_completion_length`.
+    # TRL gives a row one advantage, so a row is one role of a rollout. With too few rows, groups take turns.
+    _rows_per_rollout = 1
 
     def __init__(
         self,
@@ -46,12 +49,14 @@ class TRLAdapter:
         data: Any = None,
         plugins: Sequence[Any] = (),
         options: Mapping[str, Any] | None = None,
+        cast: Cast | None = None,
     ) -> None:
         if isinstance(env, Env) and (data is not None or plugins or options):
             raise UsageError("data, plugins and options go with a name; this environment is already made.")
         self.env = (
             env if isinstance(env, Env) else benchmax.make(env, data=data, plugins=plugins, options=options)
         )
+        self._cast = cast or Cast(self.env)
         self.outcomes: list[Outcome] = []
         """This process's share of the latest batch."""
         self._examples: dict[str, Example] = {}
@@ -125,16 +130,18 @@ class TRLAdapter:
         tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
         examples = self._examples_for(prompts, trainer)
         submit(keep_open(self.env)).result()
-        everyone = self._score(trainer, play_batch(trainer, self.env, examples, self._turn_tokens), size)
-        first = trainer.accelerator.process_index * len(prompts)
-        self.outcomes = everyone[first : first + len(prompts)]
+        played = play_batch(trainer, self.env, self._cast, examples, self._turn_tokens)
+        everyone, rank = self._score(trainer, played, size), trainer.accelerator.process_index
+        self.outcomes = everyone[rank * len(played) :][: len(played)]
+        for outcome in self.outcomes:
+            warn_if_unscored(outcome)
+        rows, first = self._rows(everyone, size, trainer.state.global_step), rank * len(prompts)
 
         # None leaves a row out of TRL's baseline only if no other function rewards it.
         alone = len(trainer.reward_funcs) == 1
         rewards, numbers, segments = [], [], []
-        for position, outcome in enumerate(self.outcomes, first):
-            warn_if_unscored(outcome)
-            siblings = everyone[position - position % size :][:size]
+        for position, outcome in enumerate(rows[first : first + len(prompts)], first):
+            siblings = rows[position - position % size :][:size]
             rewards.append(outcome.reward if outcome.scored or alone else neutral_reward(siblings))
             own = self._segments_of(outcome, siblings, tokenizer.eos_token_id)
             segments.append(self._packer.pack(own, trainer.model, trainer.ref_model))
@@ -147,6 +154,17 @@ class TRLAdapter:
             "benchmax_reward": rewards,
             "benchmax_metrics": numbers,
         }
+
+    def _rows(self, everyone: list[Outcome], size: int, step: int) -> list[Outcome]:
+        """Lay the outcomes out so that each of TRL's groups is one role's, which keeps advantages within a role."""
+        rows = []
+        for number, start in enumerate(range(0, len(everyone), size)):
+            sides = by_role(everyone[start : start + size])
+            for n in range(self._rows_per_rollout):
+                side = sides[(step + number + n) % len(sides)]
+                # A part of a mixture may have fewer roles than there are rows. It is trained on only once.
+                rows += side if n < len(sides) else [o.replace(tokens=None, conversations=None) for o in side]
+        return rows
 
     def _segments_of(self, outcome: Outcome, siblings: list[Outcome], filler: int) -> list[Segment]:
         return trainable(outcome, filler)

@@ -27,7 +27,7 @@ from benchmax import (
 
 from ._host import hosted, open_spec
 from ._rows import portable_spec, to_json
-from ._signals import metrics, refuse_group_rewards
+from ._signals import metrics, refuse_group_rewards, refuse_roles
 
 __all__ = ["BenchmaxEnv", "BenchmaxHarness", "BenchmaxTaskset"]
 
@@ -76,6 +76,7 @@ class BenchmaxTaskset(vf.Taskset[BenchmaxTask, BenchmaxTasksetConfig]):  # type:
             config.name_or_path, data=config.data, plugins=config.plugins, options=options
         )
         refuse_group_rewards(self._env, "verifiers", _SCORES_ALONE)
+        refuse_roles(self._env, "verifiers")
         self._spec = portable_spec(self._env)
 
     def load(self) -> Iterator[BenchmaxTask]:

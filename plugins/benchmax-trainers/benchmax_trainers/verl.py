@@ -3,21 +3,46 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import json
 from typing import Any
 
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopMetrics, AgentLoopOutput, register
 from verl.experimental.agent_loop.tool_parser import ToolParser
 
-from benchmax import EndpointError, Env, Example, Outcome, Sample, Segment, UsageError, play
+from benchmax import (
+    Cast,
+    ContextExceeded,
+    EndpointError,
+    Env,
+    Example,
+    Outcome,
+    Sample,
+    Segment,
+    UsageError,
+    play,
+)
 from benchmax.utils import await_on
 
 from ._host import hosted, open_spec
 from ._policy import TokenPolicy
 from ._rows import NAME, read_row
-from ._signals import longest, metrics, neutral_reward, refuse_group_rewards, trainable, warn_if_unscored
+from ._signals import (
+    by_role,
+    longest,
+    metrics,
+    neutral_reward,
+    refuse_group_rewards,
+    trainable,
+    warn_if_unscored,
+)
 
 __all__ = ["BenchmaxAgentLoop"]
+
+
+@functools.lru_cache(maxsize=64)
+def _cast_of(env: Env, arguments: str) -> Cast:
+    return Cast(env, **json.loads(arguments))
 
 
 class _Group:
@@ -69,8 +94,15 @@ class BenchmaxAgentLoop(AgentLoopBase):  # type: ignore[misc]
         self._sampling, self._loop = sampling_params, asyncio.get_running_loop()
         self._weight_versions: list[int] = []
         key = (self._loop, str(row.get("uid")), spec, example.id)
-        own = asyncio.ensure_future(hosted(self._play(spec, example, current_trainer)))
+        cast = row["extra_info"].get("benchmax_cast")
+        own = asyncio.ensure_future(hosted(self._play(spec, cast, example, current_trainer)))
         outcome, group = await _Group.join(key, spec, own)
+        # verl gives a rollout one advantage, so in self-play each group trains one role, and they take turns.
+        place, sides = group.index(outcome), by_role(group)
+        group = sides[
+            (int(row["extra_info"].get("index") or 0) + int(row.get("global_steps", 0))) % len(sides)
+        ]
+        outcome = group[place]
 
         warn_if_unscored(outcome)
         reward = neutral_reward(group) if outcome.reward is None else outcome.reward
@@ -83,8 +115,14 @@ class BenchmaxAgentLoop(AgentLoopBase):  # type: ignore[misc]
         logged = {"unscored": float(not outcome.scored), "rewards": json.dumps(outcome.rewards)}
         return self._output(outcome, longest(segments), reward, fields, logged)
 
-    async def _play(self, spec: str, example: Example, current_trainer: bool) -> Outcome:
+    async def _play(self, spec: str, cast: str | None, example: Example, current_trainer: bool) -> Outcome:
         env = await open_spec(spec)
+        company = _cast_of(env, cast or "{}")
+        self._has_agent = "agent" in company.describe()
+        if self._has_agent and not current_trainer:
+            raise UsageError(
+                "An agent may hold several conversations, and verl's older trainer takes one. Set trainer.use_v1=True."
+            )
         if not current_trainer:
             why = "it may split a group between workers. Set trainer.use_v1=True"
             refuse_group_rewards(env, "verl's older trainer", why)
@@ -102,14 +140,17 @@ class BenchmaxAgentLoop(AgentLoopBase):  # type: ignore[misc]
             stop_ids=after_calls,
             template_arguments=self.apply_chat_template_kwargs,
         )
-        self._seen: list[int] = []
-        return await play(env, example, policy)
+        self._seen: list[list[int]] = []
+        return await play(env, example, company.around(policy))
 
     async def _generate(self, prompt: list[int], max_tokens: int, rollout_id: str) -> Sample:
         limit = self.rollout_config.prompt_length
-        starts_segment = not self._seen or prompt[: len(self._seen)] != self._seen
-        if starts_segment and len(prompt) > limit:
-            raise EndpointError(
+        continued = next((seen for seen in self._seen if prompt[: len(seen)] == seen), None)
+        if continued is not None:
+            self._seen.remove(continued)
+        elif len(prompt) > limit:
+            # What an agent puts in a later prompt may be the model's own words, which must not void the rollout.
+            raise (ContextExceeded if self._has_agent and self._seen else EndpointError)(
                 f"The prompt has {len(prompt)} tokens with its tools; max_prompt_length is {limit}."
             )
         sampling = {**self._sampling, "max_tokens": max_tokens}
@@ -121,7 +162,7 @@ class BenchmaxAgentLoop(AgentLoopBase):  # type: ignore[misc]
             raise EndpointError("verl aborted the generation.")
         versions = (output.extra_fields.get(name) for name in ("min_global_steps", "max_global_steps"))
         self._weight_versions += [version for version in versions if version is not None]
-        self._seen = prompt + output.token_ids[:max_tokens]
+        self._seen.append(prompt + output.token_ids[:max_tokens])
         return Sample(prompt_ids=prompt, output_ids=output.token_ids, logprobs=output.log_probs)
 
     def _output(

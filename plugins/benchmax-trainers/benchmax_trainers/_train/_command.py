@@ -34,6 +34,7 @@ def _count(*flags: str, default: int, text: str, least: int = 1) -> Callable[[F]
 @click.argument("name", metavar="ENV")
 @click.option("--model", required=True, metavar="NAME", help="A Hugging Face name or folder.")
 @cli.env_options
+@cli.cast_options
 @_count("--steps", default=100, text="Updates of the weights.")
 @_count("-g", "--group-size", default=8, least=2, text="Rollouts for each example.")
 @_count("--groups", default=4, text="Examples in each step.")

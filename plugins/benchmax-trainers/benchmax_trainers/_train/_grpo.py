@@ -14,7 +14,7 @@ import transformers
 import trl
 from tqdm import tqdm
 
-from benchmax import Env, Example, FatalError, Outcome, Segment
+from benchmax import Cast, Env, Example, FatalError, Outcome, Segment
 from benchmax.utils import replacing
 
 from .._samplers import Sampler, has_signal
@@ -23,6 +23,7 @@ from .._trl_turns import gather
 from ..trl import TRLAdapter
 from ._model import micro_batches, trainer_settings
 from ._output import is_first_process, say
+from ._preparation import leaves
 from ._settings import Settings
 
 _SAMPLER_STATE = "sampler.json"  # It is written last, so a checkpoint that has it is whole.
@@ -35,18 +36,25 @@ def last_checkpoint(settings: Settings) -> tuple[int, Path | None]:
     return max(((int(folder.name.partition("-")[2]), folder) for folder in whole), default=(0, None))
 
 
+def roles_in_training(env: Env, cast: Cast) -> int:
+    """Return the most roles that the model plays in one rollout."""
+    return max(len(cast.trained_roles(part)) or 1 for part in leaves(env))
+
+
 class _SampledAdapter(TRLAdapter):
     """Asks the sampler for a step's examples when the step begins, whatever prompts TRL drew."""
 
-    def __init__(self, env: Env, sampler: Sampler, settings: Settings) -> None:
-        super().__init__(env)
+    def __init__(self, env: Env, cast: Cast, sampler: Sampler, settings: Settings) -> None:
+        super().__init__(env, cast=cast)
+        self._rows_per_rollout = roles_in_training(env, cast)
         self._sampler, self._settings, self._turn_tokens = sampler, settings, settings.max_tokens
         self.groups: list[list[Outcome]] = []
 
     def _examples_for(self, prompts: list[Any], trainer: Any) -> list[Example]:
         drawn = [self._sampler.next() for _ in range(self._settings.groups)] if is_first_process() else []
         rollouts = [example for example in gather(trainer, drawn) for _ in range(self._settings.group_size)]
-        return rollouts[trainer.accelerator.process_index * len(prompts) :][: len(prompts)]
+        share = len(prompts) // self._rows_per_rollout
+        return rollouts[trainer.accelerator.process_index * share :][:share]
 
     def _score(self, trainer: Any, own: list[Outcome], size: int) -> list[Outcome]:
         everyone = super()._score(trainer, own, size)
@@ -55,7 +63,9 @@ class _SampledAdapter(TRLAdapter):
 
     def _segments_of(self, outcome: Outcome, siblings: list[Outcome], filler: int) -> list[Segment]:
         """Equal rewards give no gradient, so such a group's tokens are spared the backward pass."""
-        return trainable(outcome if has_signal(siblings) else outcome.replace(tokens=None), filler)
+        return trainable(
+            outcome if has_signal(siblings) else outcome.replace(tokens=None, conversations=None), filler
+        )
 
 
 class _Trainer(trl.GRPOTrainer):  # type: ignore[misc]
@@ -144,6 +154,7 @@ def run_grpo(
     model: Any,
     tokenizer: Any,
     env: Env,
+    cast: Cast,
     sampler: Sampler,
     settings: Settings,
     *,
@@ -155,6 +166,7 @@ def run_grpo(
     checkpoint = last_checkpoint(settings)[1]
     if checkpoint:
         sampler.restore(json.loads((checkpoint / _SAMPLER_STATE).read_text()))
+    groups = settings.groups * roles_in_training(env, cast)  # To TRL, each role of an example is a group.
     config = trl.GRPOConfig(
         max_steps=settings.steps,
         num_generations=settings.group_size,
@@ -166,16 +178,16 @@ def run_grpo(
         save_steps=settings.save_every,
         save_total_limit=2,
         ignore_data_skip=True,
-        **micro_batches(settings.groups * settings.group_size // processes, settings.micro_batch),
+        **micro_batches(groups * settings.group_size // processes, settings.micro_batch),
         **trainer_settings(settings, model.device),
     )
-    with _SampledAdapter(env, sampler, settings) as adapter:
+    with _SampledAdapter(env, cast, sampler, settings) as adapter:
         trainer = _Trainer(
             model,
             args=config,
             processing_class=tokenizer,
             # TRL only counts these rows. The sampler says what each stands for.
-            train_dataset=datasets.Dataset.from_dict({"prompt": [""] * settings.groups * settings.steps}),
+            train_dataset=datasets.Dataset.from_dict({"prompt": [""] * groups * settings.steps}),
             reward_funcs=adapter.reward_funcs,
             rollout_func=adapter.rollout_func,
             callbacks=[_Steps(adapter, sampler, settings, store, evaluate)],

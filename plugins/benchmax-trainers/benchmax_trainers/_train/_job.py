@@ -30,7 +30,7 @@ from .._local import LocalModel
 from .._pretrained import best_device, load_part
 from .._samplers import Sampler
 from . import _model, _warm_start
-from ._grpo import last_checkpoint, run_grpo
+from ._grpo import last_checkpoint, roles_in_training, run_grpo
 from ._output import describe_score, is_first_process, say
 from ._preparation import leaves, read_splits, require_sound_reward, unseen, without_trackers
 from ._settings import Settings
@@ -94,6 +94,15 @@ class _Job:
             )
         if settings.steps < self.resumed_step:
             raise UsageError(f"{settings.out} has reached step {self.resumed_step}, which is past --steps.")
+        if settings.warm_start and settings.has_agent:
+            raise UsageError(
+                "--warm-start teaches the reference player's ways, which are not the agent's. Drop it."
+            )
+        self.cast = benchmax.Cast(env, **settings.cast)
+        if roles_in_training(env, self.cast) > 1:
+            say(
+                "The model plays against itself, so its scores say little. Measure it with `benchmax run --role`."
+            )
         if settings.warm_start and (
             bare := [part.name for part in leaves(env) if not hasattr(part, "reference")]
         ):
@@ -153,7 +162,7 @@ class _Job:
         settings, stack = self.settings, contextlib.AsyncExitStack()
         sampling = {"temperature": settings.temperature, "max_tokens": settings.max_tokens}
         facts = {"model": f"local:{settings.model}", "sampling": sampling, "capture_tokens": True}
-        facts |= {"split": "train", "group_size": settings.group_size}
+        facts |= {"split": "train", "group_size": settings.group_size} | self.cast.describe()
         recording = benchmax.record_training(
             self.env, settings.out / "rollouts", facts=facts, last_step=self.resumed_step
         )
@@ -194,6 +203,7 @@ class _Job:
             self.model,
             self.tokenizer,
             self.env,
+            self.cast,
             self.sampler,
             self.settings,
             processes=self.state.num_processes,
@@ -220,9 +230,26 @@ class _Job:
                     batch_size=_EVAL_AT_ONCE,
                 )
                 limit = len(self.splits.held_out)
+                # Each command is a process, so no more run at once than in a step.
+                at_once = (
+                    {"in_flight": settings.groups * settings.group_size} if settings.agent_command else {}
+                )
+                player = self.cast.around(policy)
                 summary = submit(
-                    benchmax.run(self.unwatched, policy, out=out, split="eval", limit=limit)
+                    benchmax.run(self.unwatched, player, out=out, split="eval", limit=limit, **at_once)
                 ).result()
+            if (
+                "agent" in self.cast.describe()
+                and stage == "before"
+                and not summary["usage"].get("prompt_tokens")
+            ):
+                shutil.rmtree(out)  # So that the same command measures again once the agent is mended.
+                cause = next(
+                    iter(summary["first_errors"].values()), "It must use the URL and key that it is given."
+                )
+                raise UsageError(
+                    f"The agent never got a reply from the model, so nothing can be learnt. {cause}"
+                )
             means = {"reward": summary["reward"]} | {
                 f"parts/{n}": e for n, e in summary.get("parts", {}).items()
             }

@@ -41,6 +41,24 @@ class Settings:
     save_every: int
     no_check: bool
     dry_run: bool
+    agent: str | None = None
+    agent_command: str | None = None
+    roles: tuple[str, ...] = ()
+
+    @property
+    def has_agent(self) -> bool:
+        return self.agent is not None or self.agent_command is not None
+
+    @property
+    def cast(self) -> dict[str, Any]:
+        """The arguments of `benchmax.Cast`."""
+        sampling = {"temperature": self.temperature, "max_tokens": self.max_tokens}
+        return {
+            "agent": self.agent,
+            "agent_command": self.agent_command,
+            "roles": self.roles,
+            "sampling": sampling,
+        }
 
     @property
     def rate(self) -> float:

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmax import Env, Example, FatalError, UsageError, cli
+from benchmax import Cast, Env, Example, FatalError, UsageError, cli
 from benchmax.utils import read_text, run_sync
 
 from .._files import export_draft, write_parquet
@@ -23,6 +23,7 @@ from ._prompts import provisioned_requests
 from ._settings import Settings
 
 _TEMPLATE_TOKENS = 512
+_AGENT_TOKENS = 8192  # Room for an agent's own instructions and tools, which show only once it runs.
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "VLLM_NO_USAGE_STATS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
@@ -37,6 +38,7 @@ def train_with_verl(env: Env, sampler: Sampler, settings: Settings, config: dict
             "verl draws from a file, so it has no --warm-start and no --sampler. Use --trainer trl."
         )
     env, folder = without_trackers(env), settings.out.resolve()
+    Cast(env, **settings.cast)  # A wrong agent or opponent is refused before anything is written.
     splits = read_splits(env, max_examples=settings.max_examples, eval_examples=settings.eval_examples)
     if not settings.no_check:
         require_sound_reward(env)
@@ -48,7 +50,7 @@ def train_with_verl(env: Env, sampler: Sampler, settings: Settings, config: dict
     cli.write_config(folder, config)
     for name, examples in (("train", drawn), ("eval", splits.held_out)):
         with export_draft(folder / f"{name}.parquet") as draft:
-            write_parquet(draft, verl_rows_of(env, examples))
+            write_parquet(draft, verl_rows_of(env, examples, settings.cast))
     if installed:
         _check_with_verl(overrides)
     else:
@@ -88,7 +90,7 @@ def _overrides(env: Env, settings: Settings, folder: Path, prompt_tokens: int) -
             "train_batch_size": settings.groups,
             "shuffle": False,
             "seed": settings.seed,
-            "max_prompt_length": prompt_tokens,
+            "max_prompt_length": prompt_tokens + _AGENT_TOKENS * settings.has_agent,
             "max_response_length": settings.max_tokens * env.max_turns,
         },
         "actor_rollout_ref.model": {"path": model, **({} if settings.full else adapter), **template},

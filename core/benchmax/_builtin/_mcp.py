@@ -5,22 +5,29 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from aiohttp import web
+from .._kernel._json import dumps
+from .._kernel._rollout import Rollout
+from .._version import __version__
 
-from benchmax import Rollout, __version__
+if TYPE_CHECKING:
+    from aiohttp import web
 
-from ._wire import Json, dumps
-
+Json = dict[str, Any]
 _HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _SESSIONLESS_VERSION = "2026-07-28"
 _DATA_URL = re.compile(r"data:([\w.+/-]+);base64,")
 Call = Callable[[Hashable | None, str, Any], Awaitable[Json]]
 
 
-async def answer(request: web.Request, message: Json, rollout: Rollout, call: Call) -> web.Response:
-    """Answer one JSON-RPC message. `call` runs a tool at most once for a key."""
+async def answer_mcp(request: web.BaseRequest, message: Json, rollout: Rollout, call: Call) -> web.Response:
+    """Answer one JSON-RPC message. `await call(key, name, arguments)` gives a tool's `content` and `is_error`.
+
+    It must run the tool at most once for a key that is not None.
+    """
+    from aiohttp import web
+
     method, params = message.get("method"), message.get("params") or {}
     if "id" not in message or method is None:
         return web.Response(status=202)
@@ -64,6 +71,8 @@ async def answer(request: web.Request, message: Json, rollout: Rollout, call: Ca
 
 
 def _reply(request_id: str | int | None, **body: Json) -> web.Response:
+    from aiohttp import web
+
     return web.Response(
         body=dumps({"jsonrpc": "2.0", "id": request_id, **body}), content_type="application/json"
     )

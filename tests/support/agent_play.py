@@ -1,0 +1,43 @@
+"""What the tests of agents share."""
+
+import asyncio
+import json
+import urllib.request
+
+import benchmax
+from support.envs import RIGHT, Shop, play
+
+
+def shop_model(request):
+    """Plays a manager who asks the clerk, and a clerk who looks the price up."""
+    last = request.messages[-1]
+    if "manager" in request.messages[0]["content"]:
+        return RIGHT if last["role"] == "tool" else ("ask_clerk", {"input": "An apple?"})
+    return f"It is {last['content']}." if last["role"] == "tool" else ("price", {"item": "apple"})
+
+
+async def play_agent(agent, turns=RIGHT, env=None, size=1, **settings):
+    """Play the first example with a function, or with a command if `agent` is text."""
+    env = env or Shop()
+    vars(env).update(settings)
+    cast = benchmax.Cast(env, **{"agent_command" if isinstance(agent, str) else "agent": agent})
+    is_policy = asyncio.iscoroutinefunction(turns) or isinstance(
+        turns, benchmax.Endpoint | benchmax.TextTools
+    )
+    group = await play(env, cast.around(turns if is_policy else benchmax.ScriptedPolicy(turns)), size)
+    return group if size > 1 else group[0]
+
+
+def chat(base_url, api_key, messages, **fields):
+    """One blocking call with no SDK. Text is one user message."""
+    messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+    body = json.dumps({"model": "any", "messages": messages, **fields}).encode()
+    request = urllib.request.Request(
+        f"{base_url}/chat/completions", body, {"Authorization": f"Bearer {api_key}"}
+    )
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+        return json.load(response)["choices"][0]["message"]
+
+
+def roles(side):
+    return [message["role"] for message in side.messages]
