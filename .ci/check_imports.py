@@ -13,6 +13,8 @@ import tomllib
 from pathlib import Path
 
 CORE_FACES = ("benchmax", "benchmax.classic", "benchmax.cli", "benchmax.testing", "benchmax.utils")
+# The published benchmax's import paths, which have no files of their own.
+PUBLISHED = tuple(f"benchmax.{name}" for name in ("auth", "envs", "platform", "rewards", "rubrics"))
 # The core's folders and loose files. Each may import only those on earlier lines.
 CORE_LAYERS = (
     ("_version", "_old_names"),
@@ -22,6 +24,7 @@ CORE_LAYERS = (
     ("_builtin",),
     ("_runs", "_bundles"),
     ("testing", "classic", "utils"),
+    ("_published",),
     ("_wiring",),
     ("__init__",),
     ("cli",),
@@ -91,6 +94,8 @@ def faults(root):
                     yield f"{where}: {own} must not import {top}"
                 elif top not in declared:
                     yield f"{where}: {top} is not among the dependencies"
+                elif module.startswith(PUBLISHED):
+                    continue
                 elif "._" in module or (name and name not in public_names(module, known)):
                     yield f"{where}: {module}{f'.{name}' if name else ''} is not public"
         yield from inner_faults(own, folder)

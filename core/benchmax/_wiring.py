@@ -8,6 +8,7 @@ from ._loading._digest import env_digest
 from ._loading._make import ADAPTERS, FILE_LOADERS, rebuild
 from ._loading._plugins import load_plugins
 from ._old_names import accept_old_names
+from ._published._finder import accept_published_paths
 from .classic._adapter import ClassicEnv
 from .classic._base import BaseEnv
 
@@ -18,3 +19,4 @@ def connect_layers() -> None:
     FILE_LOADERS[".bmx"] = load_bundle
     ADAPTERS[BaseEnv] = ClassicEnv
     accept_old_names()
+    accept_published_paths()

@@ -72,7 +72,8 @@ class Encoder:
         else:
             options |= assigned_settings(env, rebuild(spec, env.name))
         encoded = {"name": env.name, "class": self.value(cls, "The class")}
-        self._project.dependencies.declare(getattr(env._benchmax.authored or env, "pip_dependencies", ()))
+        for owner in (env, env._benchmax.authored):
+            self._project.dependencies.declare(getattr(owner, "pip_dependencies", ()))
         for name in (name for part in leaf_parts(env) for name in part.active_plugins):
             for distribution in providers("plugins", name):
                 self._project.dependencies.add_distribution(distribution)

@@ -76,5 +76,7 @@ def _start(
         rows = env.rows(str(split)) if spec.data is None else spec.data
     if rows is None or isinstance(rows, str | Mapping):
         raise DataError(f"The rows of {env.name} must be a list or an iterator, not {type(rows).__name__}.")
-    maker = ExampleMaker(env, skipped, users_data=has_users_data(env))
+    # A published class builds its whole prompt from the row, so no layout may add choices or images to it.
+    as_they_are = getattr(env, "_knows_its_rows", False) and not (spec.columns or spec.prompt_template)
+    maker = ExampleMaker(env, skipped, users_data=has_users_data(env) and not as_they_are)
     return maker, maker.examples(rows)

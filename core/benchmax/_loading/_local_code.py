@@ -11,6 +11,7 @@ from types import ModuleType
 import attrs
 
 PRIVATE_PREFIX = "_benchmax_local_"
+HOSTED_CLIENT = "castform"  # The client of the published benchmax's service. `_published` stands in for it.
 _GUARDS = ("ImportError", "ModuleNotFoundError")
 _SKIPPED = ("__pycache__", "node_modules")
 
@@ -67,7 +68,7 @@ def local_files(root: Path, start: Path) -> LocalCode:
                 continue
             code.files[name := path.relative_to(root).as_posix()] = path
             for top, required in _imports(path):
-                if top == "benchmax" or top in sys.stdlib_module_names:
+                if top in ("benchmax", HOSTED_CLIENT) or top in sys.stdlib_module_names:
                     continue
                 beside = next(filter(_is_code, (root / f"{top}.py", root / top)), None)
                 if beside == start and start.is_file() and path == start:

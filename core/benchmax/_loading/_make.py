@@ -72,9 +72,13 @@ def assigned_settings(env: Env, fresh: Env) -> dict[str, Any]:
     return {key: getattr(env, key) for key in SETTINGS if getattr(env, key) != getattr(fresh, key)}
 
 
+def adapter_for(cls: type) -> Callable[[Any], Env] | None:
+    return next((adapter for base, adapter in ADAPTERS.items() if issubclass(cls, base)), None)
+
+
 def build(cls: type, spec: Spec, default_name: str | None) -> Env:
     """Construct an environment that remembers its spec."""
-    adapt = next((adapter for base, adapter in ADAPTERS.items() if issubclass(cls, base)), None)
+    adapt = adapter_for(cls)
     declared = None if adapt else getattr(cls, "name", None)  # In a class with slots, this is a descriptor.
     name = (declared if isinstance(declared, str) else None) or default_name or cls.__name__
     label = f"The environment {name}"

@@ -62,11 +62,22 @@ class ClassicEnv(Env):
         self._folder: Any = None
         if not self._overrides("compute_reward"):
             raise DefinitionError(f"{self.name} has no reward. Give it a method compute_reward.")
+        self._refuse_later_styles()
         for name in _COPIED:
             if getattr(classic, name, None) is not None:
                 setattr(self, name, getattr(classic, name))
         if self._overrides("compute_group_reward"):
             self.group_reward = self._group_reward
+
+    def _refuse_later_styles(self) -> None:
+        """Given our gold as its task, a reward of the published benchmax would score right answers 0."""
+        names = list(inspect.signature(self.classic.compute_reward).parameters)
+        takes_task = names[1:3] == ["messages", "task"]
+        if takes_task or names in (["rollout"], ["rollout", "kwargs"]):
+            raise DefinitionError(
+                f"{self.name}.compute_reward({', '.join(names)}) is written for the published benchmax. Import its "
+                f"BaseEnv from benchmax.envs{'.base_env' * takes_task}, not from benchmax.classic."
+            )
 
     def _overrides(self, name: str) -> bool:
         return inspect.getattr_static(self.classic, name) is not vars(BaseEnv)[name]
@@ -81,8 +92,8 @@ class ClassicEnv(Env):
     def read(self, data: str, split: str | None) -> Iterable[Row]:
         return self._load([data], split) if self._overrides("load_dataset") else super().read(data, split)
 
-    def _load(self, arguments: list[str], split: str | None) -> Iterable[Row]:
-        loaded: Any = self.classic.load_dataset(*arguments)
+    def _load(self, arguments: list[str], split: str | None, /, **options: Any) -> Iterable[Row]:
+        loaded: Any = self.classic.load_dataset(*arguments, **options)
         if isinstance(loaded, tuple) and len(loaded) == 2 and not isinstance(loaded[1], Mapping):
             loaded, self._folder = loaded
         if inspect.isawaitable(loaded):

@@ -24,9 +24,8 @@ from .._kernel._threads import as_async, in_thread
 from .._kernel._tool_calls import describe_tools
 from .._kernel._transcript import as_messages, split_prompt
 from .._loading._discovery import entries
-from .._loading._make import make
+from .._loading._make import adapter_for, make
 from .._loading._plugins import load_plugins
-from ._adapter import ClassicEnv
 from ._base import BaseEnv, ToolDefinition
 
 P = ParamSpec("P")
@@ -66,7 +65,8 @@ class Stepper:
     """
 
     def __init__(self, env: Env | BaseEnv | str) -> None:
-        self.env = ClassicEnv(env) if isinstance(env, BaseEnv) else env if isinstance(env, Env) else make(env)
+        given: Any = env
+        self.env: Env = given if isinstance(env, Env) else (adapter_for(type(env)) or make)(given)
         self._rollouts: dict[str, Rollout] = {}
         self._finished: collections.OrderedDict[str, Outcome] = collections.OrderedDict()
         self._thread: LoopThread | None = None

@@ -1,0 +1,4 @@
+mcpServers:
+  notes:
+    command: python
+    args: ["${{ sync_workdir }}/server.py"]
