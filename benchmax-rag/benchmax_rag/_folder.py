@@ -67,6 +67,7 @@ class Documents:
         """This also parses each PDF and Office file that is new, and names those that cannot be read."""
         files, left_out = self._files()
         advice = _what_is_read(left_out) if left_out else ""
+        losses: list[str] = []
 
         def parts() -> Iterator[object]:
             yield from ("documents", self.chunk_chars)
@@ -76,13 +77,15 @@ class Documents:
                     if path.suffix.lower() in _reader.KINDS:
                         verdict, stored = reader.read(path)
                         left_out[path.suffix.lower()] += stored is None
-                        _warn_of(name, verdict)
+                        losses.extend(_losses(name, verdict))
                         yield name, stored and stored.name
                     else:
                         yield name, file_digest(path)
                     bar.update()
 
         digest = digest_of(parts())
+        for loss in losses:
+            logger.warning("%s", printable(loss))
         if kinds := ", ".join(f"{count} {kind}" for kind, count in (+left_out).most_common(8)):
             logger.warning("%s", printable(f"Left out of {self.path}: {kinds}. {advice}".strip()))
         return digest
@@ -126,14 +129,12 @@ def _what_is_read(others: Counter[str]) -> str:
     return "Only PDF, docx, pptx, Markdown, text and HTML files are read."
 
 
-def _warn_of(name: str, verdict: Verdict) -> None:
+def _losses(name: str, verdict: Verdict) -> Iterator[str]:
     if verdict.problem:
-        logger.warning("%s", printable(f"{name} is skipped: it {verdict.problem}."))
+        yield f"{name} is skipped: it {verdict.problem}."
     elif pages := verdict.unread_pages:
         listed = ", ".join(map(str, pages[:10])) + (f" and {len(pages) - 10} more" if pages[10:] else "")
-        logger.warning(
-            "%s has pages that are scanned or unreadable, and skipped: %s.", printable(name), listed
-        )
+        yield f"{name} has pages that are scanned or unreadable, and skipped: {listed}."
 
 
 def _page_text(path: Path) -> str:

@@ -48,12 +48,20 @@ def index(tmp_path_factory):
     for cells, row in zip(word.add_table(len(PARTS), 3).rows, PARTS, strict=True):
         for cell, text in zip(cells.cells, row, strict=True):
             cell.text = text
+    line = word.add_paragraph("Volume 10")
+    line.add_run("3").font.superscript = True
+    line.add_run(" unseen").font.hidden = True
+    line.add_run(" litres").font.strike = True
     word.save(folder / "parts.docx")
     deck = pptx.Presentation()
     for title in ("Plans", "Бюджет"):
         slide = deck.slides.add_slide(deck.slide_layouts[1])
         slide.shapes.title.text = title
     slide.shapes.add_group_shape().shapes.add_textbox(0, 0, 9, 9).text_frame.text = "Grouped walruses"
+    power = slide.placeholders[1].text_frame.paragraphs[0]
+    power.text = "Volume 10"
+    power.add_run().text = "3"
+    power.runs[1].font._rPr.set("baseline", "30000")
     slide.notes_slide.notes_text_frame.text = "Mention the narwhal."
     deck.save(folder / "deck.pptx")
     for sample in shared_path("data/rag/documents").iterdir():
@@ -77,6 +85,11 @@ def test_every_piece_of_a_long_table_has_its_header(index, source):
     pieces = [passage.content for passage in index.passages(source) if "Bolt" in passage.content]
     assert len(pieces) > 1 and all("| Part | Price | Supplier |" in piece for piece in pieces)
     assert all("\n".join(pieces).count(f"| {' | '.join(row)} |") == 1 for row in PARTS[1:])
+
+
+def test_office_text_reads_as_it_is_shown(index):
+    assert text_of(index, "parts.docx").endswith("Volume 10³~~ litres~~")
+    assert "Volume 10³" in text_of(index, "deck.pptx")
 
 
 def test_columns_are_read_one_after_the_other(index):

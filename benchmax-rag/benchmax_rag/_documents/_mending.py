@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 # Ligatures, Arabic letters in their joined shapes, and the radicals that some fonts put for Chinese characters.
 _SHAPES = re.compile("[\u0132\u0133\u2f00-\u2fd5\ufb00-\ufdff\ufe70-\ufefc]+")
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\u00ad\u200b\u2060\ue000-\uf8ff\ufeff\ufffe\uffff]")
@@ -54,7 +55,7 @@ def line_mender(lines: str) -> Callable[[str], str]:
         )
         return "-" if keeps_hyphen else ""
 
-    mended = {
+    mended: dict[str, str] = {
         left + right: left + joint(left, right, in_compound=bool(before or after)) + right
         for before, left, right, after in breaks
     }

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import io
+import re
+import zipfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import anydoc
 
 from ._blocks import Block, Unreadable, table
-from ._mending import tidy
+from ._mending import RAISED, tidy
 
 _ENCRYPTED = "is encrypted. Save a copy with no password"
+_BODY = "word/document.xml"
+_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 
 
 def read_word(data: bytes) -> list[Block]:
@@ -22,10 +26,37 @@ def read_word(data: bytes) -> list[Block]:
         raise Unreadable(_ENCRYPTED) from error
     except anydoc.ResourceLimitError as error:
         raise Unreadable("unpacks to more than the reader's limits") from error
+    if shown := _as_shown(data):  # Only now is the file known to be within anydoc's limits.
+        document = anydoc.to_document(shown, "docx")
     numbers = {note.id: number for number, note in enumerate(document.notes, 1)}
     word = _Word(numbers)
     notes = (Block(f"[{numbers[note.id]}] {word.flat(note.blocks)}") for note in document.notes)
     return [*word.blocks(document.blocks), *notes]
+
+
+def _as_shown(data: bytes) -> bytes | None:
+    """The file without its hidden text and with its raised digits as such, if it has either.
+
+    anydoc reports neither, and would read 10³ as 103.
+    """
+    from lxml import etree
+
+    if not zipfile.is_zipfile(io.BytesIO(data)):
+        return None
+    with zipfile.ZipFile(io.BytesIO(data)) as old:
+        if _BODY not in old.namelist() or not re.search(rb"superscript|:vanish", xml := old.read(_BODY)):
+            return None
+        body = etree.fromstring(xml, etree.XMLParser(resolve_entities=False, huge_tree=True))
+        for text in body.iter(f"{_W}t"):
+            hidden = text.find(f"../{_W}rPr/{_W}vanish")
+            if hidden is not None and hidden.get(f"{_W}val") not in ("0", "false", "off"):
+                text.text = ""
+            elif text.find(f"../{_W}rPr/{_W}vertAlign[@{_W}val='superscript']") is not None:
+                text.text = (text.text or "").translate(RAISED)
+        with zipfile.ZipFile(shown := io.BytesIO(), "w") as new:
+            for name in (name for name in old.namelist() if name.endswith((".xml", ".rels"))):
+                new.writestr(name, etree.tostring(body) if name == _BODY else old.read(name))
+    return shown.getvalue()
 
 
 class _Word:
@@ -54,7 +85,11 @@ class _Word:
                 yield Block(tidy(block.text or self._text(block.content or [])), min(block.level or 0, 6))
 
     def flat(self, blocks: Iterable[Any]) -> str:
-        lines = (line for b in self.blocks(blocks) for line in (b.text, *map(", ".join, b.rows)))
+        lines = (
+            line
+            for b in self.blocks(blocks)
+            for line in (b.text, *(", ".join(filter(None, row)) for row in b.rows))
+        )
         return "; ".join(filter(None, lines))
 
     def _text(self, inlines: Iterable[Any]) -> str:
@@ -70,7 +105,7 @@ class _Word:
                 return f" [{self._note_numbers.get(inline.note_id, '?')}]"
             case "checkbox":
                 return "[x] " if inline.checked else "[ ] "
-        return str(inline.text or "")
+        return f"~~{inline.text}~~" if inline.style and inline.style.strike else str(inline.text or "")
 
 
 def read_slides(data: bytes) -> list[Block]:
@@ -90,6 +125,9 @@ def read_slides(data: bytes) -> list[Block]:
 
 
 def _frame_text(frame: Any) -> str:
+    for run in (run for paragraph in frame.paragraphs for run in paragraph.runs):
+        if re.match("[1-9]", run.font._rPr.get("baseline", "")):
+            run.text = run.text.translate(RAISED)
     return tidy(frame.text.replace("\v", "\n"))
 
 

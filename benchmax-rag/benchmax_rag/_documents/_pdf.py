@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +12,7 @@ import liteparse
 import pypdfium2
 
 from ._blocks import Block, Unreadable, table
-from ._mending import line_mender
+from ._mending import RAISED, line_mender
 
 MAX_PAGES = 5_000
 # A picture with less text than this, such as a scanner's stamp, is a scan.
@@ -21,7 +20,8 @@ _STAMP_CHARS = 60
 _EMPHASIS_OR_ESCAPE = re.compile(r"\\([\\*_])|\*+")
 _WORD_OR_NUMBER = re.compile(r"(?<![\w.,])(\w(?:[\w.,]{0,40}\w)?)")
 _WITH_MARK = re.compile(rf"{_WORD_OR_NUMBER.pattern}(?:\r\n(\d{{1,2}})\b)?")
-_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+# What a font with no map to Unicode leaves in place of letters.
+_GIBBERISH = re.compile(r"[\x00-\x1f!#$%&'+*()/\\\]\ue000-\uf8ff\ufffd]")
 _LOWERED_BY_LITEPARSE = str.maketrans("¹²³", "123")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _CUT_WORD = re.compile(r"[^\W\d_][-\u2010]$")
@@ -80,7 +80,7 @@ def _open(data: bytes) -> Any:
 
 def _is_unreadable(page: Any, text: str) -> bool:
     shown = "".join(text.split())
-    if sum(c == "\ufffd" or unicodedata.category(c) in ("Cc", "Co") for c in shown) > len(shown) / 3:
+    if len(_GIBBERISH.findall(shown)) > 0.4 * len(text):
         return True
     if len(shown) >= _STAMP_CHARS:
         return False
@@ -113,7 +113,7 @@ def _raised_digits(characters: Any, text: str) -> dict[str, str]:
             if not (bottom + 0.2 * (top - bottom) < low < top and high - low < 0.9 * (top - bottom)):
                 break
             plain -= 1
-        readings[word.translate(_LOWERED_BY_LITEPARSE)].add(word[:plain] + word[plain:].translate(_RAISED))
+        readings[word.translate(_LOWERED_BY_LITEPARSE)].add(word[:plain] + word[plain:].translate(RAISED))
     # A page with both 10³ and 103 is left as it is.
     return {word: min(forms) for word, forms in readings.items() if len(forms) == 1 and word not in forms}
 
