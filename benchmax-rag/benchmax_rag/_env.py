@@ -20,6 +20,7 @@ from ._corpus import CHUNK_CHARS, Rows, as_corpus
 from ._extras import require
 from ._handbook import Handbook
 from ._local import LocalIndex
+from ._manifest import corpus_of, folder_of, read_manifest
 from ._questions import gold_answers, with_gold
 from ._search import Embedder, Passage, SearchClient
 from ._setup import CORRECTNESS, make_embedder, make_judge, remote_client
@@ -38,8 +39,8 @@ logger = logging.getLogger(__name__)
 class Rag(benchmax.Env):
     """Search a corpus, answer, and cite the sources.
 
-    Data is a BEIR folder, a SQuAD file, or questions with reference chunks and a ``corpus``. Without data,
-    the corpus is the generated handbook of a made-up company.
+    Data is a BEIR folder, a SQuAD file, a folder that ``benchmax questions`` wrote, or questions and a ``corpus``.
+    Without data, the corpus is the generated handbook of a made-up company.
 
     Args:
         corpus: A file of rows, or a folder of PDF, docx, pptx, Markdown, text and HTML files.
@@ -115,6 +116,16 @@ class Rag(benchmax.Env):
         self._scored_on_answer = 0
         self._handbook = Handbook(seed, train_size)
         self._judge = make_judge(judge, judge_base_url, judge_api_key_env)
+        if (
+            backend == "local"
+            and (folder := folder_of(self.spec.data))
+            and (written := read_manifest(folder))
+        ):
+            corpus = corpus or corpus_of(written, folder)
+            if chunk_chars == CHUNK_CHARS and "chunk_chars" not in self.spec.options:
+                chunk_chars = written.chunk_chars
+            if language == "english" and "language" not in self.spec.options:
+                language = written.language
         self._corpus = None if corpus is None else as_corpus(corpus, chunk_chars)
         vectors = make_embedder(embedder, embedder_base_url, embedder_api_key_env)
         self._index_options = {"embedder": vectors, "language": language, **(backend_options or {})}
@@ -173,7 +184,8 @@ class Rag(benchmax.Env):
     def rows(self, split: str) -> Iterable[Mapping[str, Any]]:
         if self._corpus is not None or self._given is not None:
             raise benchmax.UsageError(
-                "A corpus or backend of your own needs questions too: give them as data."
+                "A corpus or backend of your own needs questions too: give them as data. "
+                "For a corpus, `benchmax questions` writes them."
             )
         if split not in ("train", "eval"):
             raise benchmax.UsageError(f"The generated corpus has the splits train and eval, not {split!r}.")

@@ -124,12 +124,16 @@ class LexicalIndex:
             self._local.analyzer = analyzer_for(self._language)
         return list(dict.fromkeys(self._local.analyzer.analyze(_spaced(text))))
 
+    def frequency(self, word: str) -> int:
+        """How many passages have ``word``, which is one of those that ``words`` returns."""
+        return self._searcher.doc_freq("words", word)
+
     def is_quick(self, words: Sequence[str], limit: int) -> bool:
         """Whether a search takes a millisecond or so, when a thread would be much of its cost."""
         if len(words) > 32 or limit > 20:
             return False
         return len(self) * len(words) <= _QUICK_POSTINGS or (
-            sum(self._searcher.doc_freq("words", word) for word in words) <= _QUICK_POSTINGS
+            sum(map(self.frequency, words)) <= _QUICK_POSTINGS
         )
 
     def search(self, words: Sequence[str], limit: int, only: Query | None) -> list[Hit]:

@@ -30,4 +30,6 @@ def lock_for(path: Path) -> BaseFileLock:
 def progress(label: str, *, total: int | None = None, initial: int = 0, unit: str = "passages") -> tqdm[Any]:
     """A bar on standard error that stays hidden for quick builds and is sparing in a log file."""
     interval = 0.2 if sys.stderr.isatty() else 5.0
-    return tqdm(desc=label, total=total, initial=initial, unit=f" {unit}", delay=0.5, mininterval=interval)
+    return tqdm(
+        miniters=0, desc=label, total=total, initial=initial, unit=f" {unit}", delay=0.5, mininterval=interval
+    )

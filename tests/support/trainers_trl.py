@@ -5,12 +5,13 @@ import os
 import sys
 from pathlib import Path
 
+import tokenizers
 import torch
-from transformers import LlamaConfig, LlamaForCausalLM
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from trl import GRPOConfig, GRPOTrainer
 
 from benchmax_trainers.trl import TRLAdapter
-from support.trainers import RANKED_SHOP, Recording, call, real_tokenizer
+from support.trainers import RANKED_SHOP, TOOL_TEMPLATE, Recording, call, real_tokenizer
 
 os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
 
@@ -22,6 +23,21 @@ def tiny_model(tokenizer):
     return LlamaForCausalLM(
         LlamaConfig(vocab_size=len(tokenizer), max_position_embeddings=16384, **sizes, **ids)
     )
+
+
+def save_byte_model(folder):
+    """A one-layer model with a token for each byte."""
+    special = ["<|im_start|>", "<|im_end|>"]
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    raw = tokenizers.Tokenizer(tokenizers.models.BPE({c: n for n, c in enumerate(alphabet)}, []))
+    raw.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    raw.decoder = tokenizers.decoders.ByteLevel()
+    raw.add_special_tokens(special)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=raw, eos_token=special[1], pad_token=special[1])
+    tokenizer.chat_template = TOOL_TEMPLATE
+    tokenizer.save_pretrained(folder)
+    tiny_model(tokenizer).save_pretrained(folder)
+    return folder
 
 
 def config(folder, kind=GRPOConfig, **settings):

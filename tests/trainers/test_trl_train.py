@@ -14,15 +14,14 @@ import benchmax
 import benchmax.cli
 from benchmax_trainers._segments import SegmentPacker
 from support.envs import write
-from support.trainers import PLAIN_TEMPLATE, TOOL_TEMPLATE, require
+from support.trainers import PLAIN_TEMPLATE, require
 
 trl = require("trl", "trl")
 
-import tokenizers  # noqa: E402
 import torch  # noqa: E402
 import transformers  # noqa: E402
 
-from support.trainers_trl import config, tiny_model  # noqa: E402
+from support.trainers_trl import config, save_byte_model  # noqa: E402
 
 ENV = """
     import os, signal
@@ -61,20 +60,7 @@ SMALL = ["-g", "4", "--groups", "2", "--max-tokens", "8", "--no-check"]
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    """A one-layer model with a token for each byte."""
-    folder, special = tmp_path_factory.mktemp("model"), ["<|im_start|>", "<|im_end|>"]
-    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
-    raw = tokenizers.Tokenizer(tokenizers.models.BPE({c: n for n, c in enumerate(alphabet)}, []))
-    raw.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    raw.decoder = tokenizers.decoders.ByteLevel()
-    raw.add_special_tokens(special)
-    tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=raw, eos_token=special[1], pad_token=special[1]
-    )
-    tokenizer.chat_template = TOOL_TEMPLATE
-    tokenizer.save_pretrained(folder)
-    tiny_model(tokenizer).save_pretrained(folder)
-    return folder
+    return save_byte_model(tmp_path_factory.mktemp("model"))
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from ._arguments import cast_options, env_options, json_option, make_env
 from ._config import ConfigurableCommand, current_config, write_config
 from ._data_summary import echo_data_summary
 from ._main import main, run_async
+from ._model_flags import read_price, read_sampling
 from ._output import echo_json, echo_table, new_run_folder, printable
 
 __all__ = [
@@ -23,6 +24,8 @@ __all__ = [
     "make_env",
     "new_run_folder",
     "printable",
+    "read_price",
+    "read_sampling",
     "run_async",
     "write_config",
 ]

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import gc
 import inspect
-import math
 import shutil
 import sys
 from pathlib import Path
@@ -17,7 +15,6 @@ import click
 from .._builtin._cast import Cast
 from .._kernel._env import Env
 from .._kernel._errors import FatalError, UsageError
-from .._kernel._json import loads
 from .._kernel._players import Player, ReferencePlayer
 from .._kernel._records import Policy
 from .._loading._discovery import entries, load_entry
@@ -26,10 +23,11 @@ from .._models._endpoint import Endpoint
 from .._models._policies import TextTools
 from .._runs._runner import Runner, run
 from .._runs._summary import Summary
-from ._arguments import cast_options, env_options, json_option, make_env, parse_pairs
+from ._arguments import cast_options, env_options, json_option, make_env
 from ._config import ConfigurableCommand, current_config, write_config
 from ._data_summary import echo_data_summary
 from ._main import OWN_PROCESS, run_async
+from ._model_flags import read_price, read_sampling
 from ._output import echo_json, new_run_folder, printable
 from ._summary import echo_summary, exit_status, progress_bar
 from ._watcher import Watched, watch
@@ -127,7 +125,7 @@ def _run(name: str, out: Path | None, as_json: bool, flags: dict[str, Any], watc
     runner = _runner(env, flags)
     policy = _player(env, flags, elsewhere=runner is not None)
     settings = {key: flags[key] for key in _SETTINGS}
-    settings["price"] = None if flags["price"] is None else _price(flags["price"])
+    settings["price"] = None if flags["price"] is None else read_price(flags["price"])
     named, out = out is not None, out or new_run_folder(env.name)
     settings["skip_crashed"] = flags["skip_crashed"] and watched.may_blame(out)
     # Rollouts make many short-lived objects and few cycles; the default collects far too often for that.
@@ -165,38 +163,15 @@ def _run(name: str, out: Path | None, as_json: bool, flags: dict[str, Any], watc
     return exit_status(summary)
 
 
-def _price(text: str) -> tuple[float, float]:
-    try:
-        prompt, completion = (float(part.strip().removeprefix("$")) for part in text.split(","))
-    except ValueError:
-        raise UsageError(
-            f"--price is IN,OUT in dollars per million tokens, such as 0.15,0.6, and not {text!r}."
-        ) from None
-    return prompt, completion
-
-
 def _company(flags: dict[str, Any]) -> str:
     if agent := flags["agent"] or flags["agent_command"]:
         return f" in the agent {agent}"
     return f" against {', '.join(flags['roles'])}" if flags["roles"] else ""
 
 
-def _sampling(flags: dict[str, Any]) -> dict[str, Any]:
-    sampling: dict[str, Any] = {
-        key: flags[key] for key in ("temperature", "max_tokens") if flags[key] is not None
-    }
-    for key, text in parse_pairs(flags["sampling"]).items():
-        sampling[key] = text
-        with contextlib.suppress(ValueError):
-            sampling[key] = loads(text)
-    if any(isinstance(value, float) and not math.isfinite(value) for value in sampling.values()):
-        raise UsageError("A sampling setting must be a finite number.")
-    return sampling
-
-
 def _player(env: Env, flags: dict[str, Any], *, elsewhere: bool) -> Policy | Player:
     company = {key: flags[key] for key in ("agent", "agent_command", "roles") if flags[key] not in (None, ())}
-    sampling = _sampling(flags)
+    sampling = read_sampling(flags)
     if company and elsewhere:
         raise UsageError("An agent or an opponent plays in this process, so it cannot go with a runner.")
     if not flags["model"]:

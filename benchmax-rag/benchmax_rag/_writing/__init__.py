@@ -1,0 +1,1 @@
+"""``benchmax questions``: a model writes questions about a corpus, and filters keep the sound ones."""
