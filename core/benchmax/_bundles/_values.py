@@ -102,12 +102,25 @@ class Encoder:
         if isinstance(item, tuple | list):
             return [self._plugin(item[0]), self.value(dict(item[1]), "A plugin's options")]
         if isinstance(item, str) and (located := split_file_name(item)):
-            place = self._project.add_module(import_file(located[0]))
-            member = place.get("file") or f"{place['folder']}/{place['module'].replace('.', '/')}.py"
-            return {"$file": {"name": member, "as": "text", "suffix": f":{located[1]}" if located[1] else ""}}
+            return self._code_file(*located)
         if isinstance(item, str):
             load_entry("plugins", item)
         return self.value(item, "A plugin")
+
+    def _code_file(self, path: Path, attribute: str) -> dict[str, Any]:
+        """Carry `file.py[:attribute]` with the modules that it imports."""
+        place = self._project.add_module(import_file(path))
+        member = place.get("file") or self._project.add_path(path)
+        return {"$file": {"name": member, "as": "text", "suffix": f":{attribute}" if attribute else ""}}
+
+    def _imported_source(self, value: str) -> dict[str, Any] | None:
+        """An option may name a file among `source_paths()` that the environment has imported."""
+        if not (located := split_file_name(value)) or (path := located[0].resolve()) not in self._named:
+            return None
+        imported = any(
+            getattr(module, "__file__", None) == str(path) for module in list(sys.modules.values())
+        )
+        return self._code_file(*located) if imported else None
 
     def _data(self, data: Any) -> Any:
         if isinstance(data, str | os.PathLike):
@@ -134,6 +147,8 @@ class Encoder:
         kind = type(value)
         if kind is StaticBearerAuth or (secrets and kind is str and is_secret(where, value)):
             raise _refuse_secret(f"The argument {where!r}")
+        if kind is str and secrets and (code := self._imported_source(value)):
+            return code
         if kind is str or isinstance(value, PurePath):
             if secrets and self._travels(value, path or kind is not str):
                 return {

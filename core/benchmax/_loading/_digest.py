@@ -13,6 +13,7 @@ from pathlib import Path
 from .. import _answers, _kernel
 from .._kernel._delegation import Delegator, leaf_parts
 from .._kernel._env import Env
+from ._importer import split_file_name
 from ._local_code import files_under, local_files, locate
 
 # What counts inside a folder of `source_paths()`, which may also hold data and runs.
@@ -59,6 +60,8 @@ def _placeless(value: object, paths: list[Path]) -> object:
         return {key: _placeless(item, paths) for key, item in value.items()}
     if isinstance(value, list):
         return [_placeless(item, paths) for item in value]
+    if isinstance(value, str) and (located := split_file_name(value)) and located[1]:
+        return f"<source>:{located[1]}" if located[0].resolve() in paths else value
     named = isinstance(value, str) and os.path.exists(os.path.expanduser(value))
     return "<source>" if named and Path(str(value)).expanduser().resolve() in paths else value
 

@@ -11,6 +11,7 @@ from benchmax.utils import in_thread
 from ._wire import Refusal
 
 MAX_EXAMPLES = 1_000_000
+MAX_PICKED = 100_000
 
 
 class _Split:
@@ -48,6 +49,14 @@ class Catalog:
     async def page(self, split: str | None, offset: int, limit: int) -> list[Example]:
         known = await self._read(split, lambda known: len(known.listed) >= offset + limit)
         return known.listed[offset : offset + limit]
+
+    async def pick(self, split: str | None, number: int) -> Example:
+        """Return the example at a position, which goes round the split's first `MAX_PICKED`."""
+        number %= MAX_PICKED
+        listed = (await self._read(split, lambda known: len(known.listed) > number)).listed
+        if not listed:
+            raise Refusal(404, "no_example", f"This host has no examples in {split or 'eval'}.")
+        return listed[number % len(listed)]
 
     async def find(self, example_id: str, split: str | None) -> Example:
         known = await self._read(split, lambda known: example_id in known.by_id)

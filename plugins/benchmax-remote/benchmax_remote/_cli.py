@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from typing import Any, TextIO
 
@@ -10,6 +11,7 @@ import click
 from benchmax.cli import env_options, make_env, run_async
 
 _SECONDS = click.FloatRange(min=0, min_open=True)
+_OPENENV_TOKEN_SECONDS = 30 * 24 * 3600
 _FILE = click.Path(exists=True, dir_okay=False)
 _secret_file = click.option(
     "--secret-file",
@@ -42,13 +44,17 @@ _secret_file = click.option(
 @click.option("--idle-exit-seconds", type=_SECONDS, metavar="S", help="Stop when unused for this long.")
 @click.option("--tls-cert", type=_FILE, help="A PEM certificate chain, to serve HTTPS.")
 @click.option("--tls-key", type=_FILE, help="Its private key.")
+@click.option("--openenv", is_flag=True, help="Also serve OpenEnv's clients, and print the URL for them.")
 def serve_command(name: str, secret_file: TextIO | None, **flags: Any) -> None:
     """Host an environment or bundle for remote trainers. Prints its URL when ready."""
     from ._host import Host
     from ._serve import serve
-    from ._tokens import SECRET_VARIABLE, resolve_secret
+    from ._tokens import SECRET_VARIABLE, issue_token, resolve_secret
 
-    secret = resolve_secret(secret_file.read() if secret_file else None)
+    given = secret_file.read() if secret_file else os.environ.get(SECRET_VARIABLE)
+    # OpenEnv's clients get their token in the URL, so nobody else needs to know the secret.
+    secret = resolve_secret(os.urandom(32).hex() if given is None and flags["openenv"] else given)
+    path = f"/openenv/{issue_token(secret, seconds=_OPENENV_TOKEN_SECONDS)}" if flags["openenv"] else ""
     os.environ.pop(SECRET_VARIABLE, None)  # The programs that tools start must not inherit it.
     env = make_env(name, flags.pop("data"), flags.pop("options"), flags.pop("plugins"))
     ending = {key: flags.pop(key) for key in ("drain_seconds", "idle_exit_seconds")}
@@ -57,7 +63,8 @@ def serve_command(name: str, secret_file: TextIO | None, **flags: Any) -> None:
         click.echo(
             "Warning: without --tls-cert, anyone on the network path can read tokens and answers.", err=True
         )
-    run_async(serve(host, ready=click.echo, say=lambda text: click.echo(text, err=True), **ending))
+    say = functools.partial(click.echo, err=True)
+    run_async(serve(host, ready=lambda url: click.echo(url + path), say=say, **ending))
 
 
 @click.command("token", context_settings={"show_default": True})

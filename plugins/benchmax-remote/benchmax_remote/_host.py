@@ -19,6 +19,7 @@ from benchmax import Delegator, Env, FatalError, UsageError
 from benchmax.utils import in_thread
 
 from ._metrics import Metrics
+from ._openenv import OpenEnvRoutes, require_servable
 from ._routes import Call, Routes
 from ._seats import Seats
 from ._tokens import BadToken, Grant, Verifier, resolve_secret
@@ -57,6 +58,7 @@ class Host:
         max_body_bytes: The largest request, and so the largest file that can be sent.
         lease_seconds: A rollout whose client has been silent for this long is released.
         tls_cert: A PEM certificate chain, to serve HTTPS. `tls_key` is its key, if in another file.
+        openenv: Also speak OpenEnv's protocol. Its clients send no headers, so their URL is `url/openenv/TOKEN`.
     """
 
     def __init__(
@@ -71,7 +73,10 @@ class Host:
         lease_seconds: float = 60,
         tls_cert: str | os.PathLike[str] | None = None,
         tls_key: str | os.PathLike[str] | None = None,
+        openenv: bool = False,
     ) -> None:
+        if openenv:
+            require_servable(env)
         if not min(max_rollouts, max_body_bytes, lease_seconds) > 0:
             raise UsageError("max_rollouts, max_body_bytes and lease_seconds must be above 0.")
         self.env, self.url = env, ""
@@ -92,6 +97,10 @@ class Host:
         self._metrics.open.set_function(lambda: seats.taken)
         self._metrics.draining.set_function(lambda: seats.draining)
         self._used, self._digest = time.monotonic(), ""
+        self._openenv = None
+        if openenv:
+            limits: dict[str, Any] = {"max_bytes": max_body_bytes, "idle_seconds": env.idle_seconds}
+            self._openenv = OpenEnvRoutes(env, seats, self._metrics, **limits)
         self._stack = contextlib.AsyncExitStack()
 
     @property
@@ -110,6 +119,8 @@ class Host:
             app = web.Application(client_max_size=self._max_body_bytes + 1)
             for method, path, name, role in ROUTES:
                 app.router.add_route(method, path, self._guard(getattr(routes, name), name, role))
+            if self._openenv:
+                app.router.add_get("/openenv/{token}/{route:ws|health|schema|metadata}", self._serve_openenv)
             runner = web.AppRunner(app, access_log=None, shutdown_timeout=10, auto_decompress=False)
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
@@ -140,7 +151,7 @@ class Host:
         async def handle(request: web.Request) -> web.StreamResponse:
             began, grant = time.monotonic(), None
             try:
-                grant = self._admit(request, role)
+                grant = self._admit(request, role, request.headers.get("Authorization"))
                 if grant.role == "trainer" and role != "monitor":
                     self._used = began
                 answer = await route(Call(request, grant, await self._read(request, name)))
@@ -158,9 +169,23 @@ class Host:
 
         return handle
 
-    def _admit(self, request: web.Request, role: str | None) -> Grant:
+    async def _serve_openenv(self, request: web.Request) -> web.StreamResponse:
+        assert self._openenv is not None
         try:
-            grant = self._verifier.check(request.headers.get("Authorization"))
+            self._admit(request, None, f"Bearer {request.match_info['token']}")
+        except Refusal as refusal:
+            self._metrics.refused.labels(refusal.code).inc()
+            return _json({"error": {"code": refusal.code, "message": str(refusal)}}, refusal.status)
+        if (route := request.match_info["route"]) != "ws":
+            return _json(await getattr(self._openenv, route)())
+        try:
+            return await self._openenv.connect(request)
+        finally:
+            self._used = time.monotonic()
+
+    def _admit(self, request: web.Request, role: str | None, authorization: str | None) -> Grant:
+        try:
+            grant = self._verifier.check(authorization)
         except BadToken as error:
             raise Refusal(401, "bad_token", str(error)) from None
         if grant.role != "trainer" and (grant.role != role or grant.rollout != request.match_info.get("key")):

@@ -1,0 +1,104 @@
+"""TextArena's games."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import benchmax
+
+from ._arena_table import Table, prepare
+from ._loading import code_file, require
+from ._seeded import Seeded, note_told, require_same_episode, seed_of
+
+
+class TextArena(Seeded):
+    """A TextArena game. Each example is a seed, and the reward is the game's own.
+
+    Args:
+        game: A registered id, such as `Sudoku-v0`. For your own, `file.py:ID`, where the file registers that id.
+        players: How many play. By default, the fewest that the game takes.
+        config: Arguments for the game's constructor, such as `{"max_turns": 20}`.
+    """
+
+    name = "textarena"
+    system_prompt = (
+        "You are playing a text game. End each reply with one move, in the format that the game asks for."
+    )
+    max_turns = 200
+
+    def __init__(
+        self, *, game: str, players: int | None = None, config: dict[str, Any] | None = None, **sizes: int
+    ) -> None:
+        super().__init__(**sizes)
+        self.pip_dependencies = require("textarena", "textarena")
+        self._file = code_file(self, "game", game)
+        self._game, self._config = (self._file.name or "") if self._file else game, config or {}
+        self._players = prepare(self._game, self._config, players)
+        # Only now is it known whether this environment has roles.
+        self.__class__ = _Solitaire if self._players == 1 else _Contest
+
+    def source_paths(self) -> list[Path]:
+        return [self._file.path] if self._file else []
+
+    def rows(self, split: str) -> Iterator[dict[str, Any]]:
+        return ({"seed": seed} for seed in self._seeds(split))
+
+    def preprocess(self, example: benchmax.Example) -> benchmax.Example:
+        seed = seed_of(example)
+        label = [{"role": "user", "content": f"{self._game}, seed {seed}"}]
+        return benchmax.Example(source_id=f"{self._game}-{seed}", messages=label, info={"seed": seed})
+
+    def provision(self, rollout: benchmax.Rollout) -> Iterator[Table]:
+        table = Table(self._game, self._config, self._players, seed_of(rollout.example))
+        # With several players, each is told the rules at its first turn.
+        rollout.set_prompt(table.news if self._players == 1 else "")
+        yield table
+
+
+class _Solitaire(TextArena):
+    """A TextArena game for one player."""
+
+    def respond(self, rollout: benchmax.Rollout) -> str | None:
+        table = rollout.resource(Table)
+        table.move(rollout.reply)
+        note_told(rollout, table.news)
+        return table.news if table.rewards is None else None
+
+    def reward(self, rollout: benchmax.Rollout) -> dict[str, float]:
+        require_same_episode(rollout)
+        table = rollout.resource(Table)
+        if rollout.stop_reason == benchmax.StopReason.FINISHED:
+            # A trainer that keeps the transcript itself hands its moves over only now.
+            said = [message for message in rollout.completion if message["role"] == "assistant"]
+            for message in said[table.moves :]:
+                if table.rewards is None and not message.get("tool_calls"):
+                    table.move(benchmax.visible_text(message["content"], self.thinking_marks).strip())
+        table.give_up()
+        rollout.info["ending"] = table.reason
+        return {"game": (table.rewards or {})[0]}
+
+
+class _Contest(TextArena, benchmax.Game):
+    """A TextArena game for several players, whose roles are player0, player1 and so on."""
+
+    @property
+    def roles(self) -> list[str]:  # type: ignore[override]
+        return [f"player{number}" for number in range(self._players)]
+
+    def turn(self, rollout: benchmax.Rollout) -> tuple[str, str] | None:
+        table = rollout.resource(Table)
+        if rollout.role is not None:
+            table.move(rollout.reply)
+        return (self.roles[table.player], table.news) if table.rewards is None else None
+
+    def reward(self, rollout: benchmax.Rollout) -> dict[str, dict[str, float]]:
+        table = rollout.resource(Table)
+        # The limit on turns counts every player's, so reaching it is nobody's loss.
+        if rollout.stop_reason != benchmax.StopReason.MAX_TURNS_EXCEEDED:
+            table.give_up()
+        rollout.info["ending"] = table.reason
+        return {
+            role: {"game": (table.rewards or {}).get(number, 0)} for number, role in enumerate(self.roles)
+        }
