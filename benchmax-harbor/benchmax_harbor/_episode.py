@@ -18,8 +18,8 @@ from harbor.trial.hooks import TrialEvent
 import benchmax
 from benchmax import StopReason
 from benchmax.utils import TimeLimit
+from benchmax_agents import Line
 from benchmax_harbor._provider import LocalEnvironment
-from benchmax_harbor._recorder import Line
 from benchmax_harbor._screening import Screen, has_solution
 from benchmax_harbor._settings import LOCAL, MAX_COMMAND_BYTES
 from benchmax_harbor._trials import Trials
@@ -27,6 +27,20 @@ from benchmax_harbor._verdict import TrialError, Verdict
 
 _DEFAULT_AGENT_SECONDS = 3600
 _KILLED = re.compile(r"\(exit (137|143|-9|-15)\)")
+
+
+def _keep(rollout: benchmax.Rollout, conversations: list[benchmax.Conversation]) -> None:
+    """The last conversation is the transcript, and `tokens` has the segments of them all."""
+    *earlier, last = conversations
+    rollout.messages, rollout.prompt_length, rollout.info["tools"] = (
+        last.messages,
+        last.prompt_length,
+        last.tools,
+    )
+    rollout.tokens = [segment for conversation in conversations for segment in conversation.tokens or ()]
+    if earlier:
+        rollout.info["history_rewritten"] = True
+        rollout.info["earlier_conversations"] = [conversation.messages for conversation in earlier]
 
 
 class Episode:
@@ -162,7 +176,6 @@ class Episode:
 
     async def run_agent(self, policy: benchmax.Policy) -> None:
         """Run the whole trial with the configured agent, whose model calls go to `policy`."""
-        line = self._line = Line(self._rollout, policy)
         self._rollout.info["outside_agent"] = self._trials.settings.agent
 
         def supervise(agent: Any) -> None:
@@ -170,10 +183,11 @@ class Episode:
             agent.run = lambda **arguments: self._supervise(line, lambda: run(**arguments))
 
         model = policy.describe().get("model", "model") if hasattr(policy, "describe") else "model"
-        with self._trials.recorder.connect(line):
-            await asyncio.wait([self._start(self._trials.outside_agent(model, line.token), supervise)])
-        if line.fatal:
-            raise line.fatal
+        async with self._trials.gateway.connect(self._rollout, policy) as line:
+            self._line = line
+            await asyncio.wait([self._start(self._trials.outside_agent(model, line.variables), supervise)])
+        if conversations := line.conversations:
+            _keep(self._rollout, conversations)
 
     async def _supervise(self, line: Line, run: Callable[[], Awaitable[None]]) -> None:
         """Run an agent phase until it ends or meets a limit. What it raises is not the model's doing."""
@@ -182,7 +196,7 @@ class Episode:
             return
         work = asyncio.ensure_future(run())
         try:
-            while not (work.done() or rollout.done or line.fatal):
+            while not (work.done() or rollout.done or line.ended.is_set()):
                 waiting = line.in_flight
                 async with TimeLimit() as clock:
                     await asyncio.wait([work], timeout=0.05)
@@ -192,6 +206,8 @@ class Episode:
         finally:
             work.cancel()
             (error,) = await asyncio.gather(work, return_exceptions=True)
+        if rollout.error or (line.ended.is_set() and not rollout.done):
+            raise asyncio.CancelledError  # The policy failed, so nothing is to be graded.
         if line.limit_met:
             rollout.stop(line.limit_met)
         if isinstance(error, Exception) and not rollout.done:
@@ -204,7 +220,7 @@ class Episode:
                 rollout.log(f"The agent was killed: {error}")
             else:
                 rollout.fail("agent", error)
-        if rollout.error or line.fatal:
+        if rollout.error:
             raise asyncio.CancelledError  # Nothing is to be graded.
 
     async def grade(self) -> dict[str, float]:

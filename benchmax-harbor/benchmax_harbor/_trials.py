@@ -22,9 +22,9 @@ from harbor.trial.trial import Trial
 
 import benchmax
 from benchmax.utils import in_thread
+from benchmax_agents import Gateway
 from benchmax_harbor import _verdict
 from benchmax_harbor._images import why_no_machines
-from benchmax_harbor._recorder import Recorder
 from benchmax_harbor._settings import LOCAL, TERMINAL, Settings, resolve
 from benchmax_harbor._slots import Slots
 
@@ -41,7 +41,7 @@ class Trials:
     def __init__(self, settings: Settings, hidden: list[str]) -> None:
         self.settings = settings
         self.slots = Slots(settings.max_trials, settings.stall_seconds)
-        self.recorder = Recorder(settings.listen, settings.agent_url)
+        self.gateway = Gateway(settings.listen, settings.agent_url)
         self.screening: dict[str, asyncio.Lock] = collections.defaultdict(
             asyncio.Lock
         )  # By the task's digest.
@@ -58,7 +58,7 @@ class Trials:
                 )
             self._folder = await in_thread(_claim_folder, stack)
             if self.settings.agent != TERMINAL:
-                await stack.enter_async_context(self.recorder)
+                await stack.enter_async_context(self.gateway)
             self._exit = stack.pop_all()
         return self
 
@@ -117,16 +117,16 @@ class Trials:
             override_timeout_sec=_NEVER_SECONDS,
         )
 
-    def outside_agent(self, model: str, token: str) -> Any:
-        """The configured agent. It gets the recorder's address and a token for one rollout, never the real key."""
-        url = self.recorder.url
+    def outside_agent(self, model: str, variables: dict[str, str]) -> Any:
+        """The configured agent. It gets the gateway's address and a key for one rollout, never the real key."""
+        url, key = variables["OPENAI_BASE_URL"], variables["OPENAI_API_KEY"]
         connection = {"base_url": url, "model_api_format": self._api_format} if self._takes_base_url else {}
         return AgentConfig(
             name=self.settings.agent,
             model_name=f"openai/{model}",
             kwargs=resolve(self.settings.agent_options),
             env=self.settings.agent_env
-            | {"OPENAI_BASE_URL": url, "OPENAI_API_BASE": url, "OPENAI_API_KEY": token},
+            | {"OPENAI_BASE_URL": url, "OPENAI_API_BASE": url, "OPENAI_API_KEY": key},
             override_timeout_sec=_NEVER_SECONDS,
             **connection,
         )

@@ -10,7 +10,7 @@ from benchmax import Cast, Reply, Sample
 from benchmax._bundles._episodes import _replay_all, record
 from benchmax.utils import in_thread
 from support import ROOT, run_cli
-from support.envs import play, price, write
+from support.envs import play, price, read_lines, write
 from support.servers import completion, model_server
 
 HIGH_CARD = ROOT / "examples/high_card.py"
@@ -205,3 +205,27 @@ async def test_a_game_with_a_reference_is_bundled(tmp_path):
     assert await _replay_all(env, json.loads(json.dumps(episodes))) == []
     episodes[0]["rewards"]["win"] += 1
     assert len(await _replay_all(env, episodes)) == 1
+
+
+async def test_exports_go_by_each_roles_own_reward_and_leave_opponents_out(tmp_path):
+    import pyarrow.parquet
+
+    from benchmax_trainers import export_env, export_run
+
+    def said(run, form, key, **settings):
+        out = export_run(tmp_path / run, form, tmp_path / "out.jsonl", **settings).out
+        return sorted(record[key][-1]["content"] for record in read_lines(out))
+
+    env = Haggle()
+    await benchmax.run(env, says(seller=[1, 8], buyer=[9, 2]), out=tmp_path / "both", group_size=2)
+    assert said("both", "sft", "messages", min_reward=5) == said("both", "dpo", "chosen") == ["8", "9"]
+    await benchmax.run(
+        env, Cast(env, roles={"seller": lambda _: "7"}).around(says(buyer=[6])), out=tmp_path / "one"
+    )
+    assert said("one", "sft", "messages") == ["6"]
+    table = pyarrow.parquet.read_table(export_run(tmp_path / "one", "parquet", tmp_path / "a.parquet").out)
+    assert [(row["role"], json.loads(row["conversations"])[0]["reward"]) for row in table.to_pylist()] == [
+        ("buyer", 7.5)
+    ]
+    with pytest.raises(benchmax.UsageError, match="has roles, and SkyRL keeps one conversation"):
+        export_env(benchmax.make(HIGH_CARD), "skyrl", tmp_path / "b.parquet")

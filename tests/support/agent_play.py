@@ -1,4 +1,4 @@
-"""What the tests of agents share."""
+"""What the tests of agents and games share."""
 
 import asyncio
 import json
@@ -6,6 +6,24 @@ import urllib.request
 
 import benchmax
 from support.envs import RIGHT, Shop, play
+
+SHOUTING_GAME = """
+    import benchmax
+
+    class Shout(benchmax.Game):
+        roles = ("loud", "quiet")
+        def rows(self, split):
+            return [{"prompt": f"{split} {n}"} for n in range(4)]
+        def turn(self, rollout):
+            if rollout.role:
+                rollout.state[rollout.role] = sum(map(ord, rollout.reply)) % 100
+            return next(((role, f"Be {role}.") for role in self.roles if role not in rollout.state), None)
+        def reward(self, rollout):
+            return {"loud": 1000 + rollout.state["loud"], "quiet": -rollout.state["quiet"]}
+
+    def mute(request):
+        return "..."
+"""
 
 
 def shop_model(request):
@@ -37,6 +55,13 @@ def chat(base_url, api_key, messages, **fields):
     )
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
         return json.load(response)["choices"][0]["message"]
+
+
+def asks_twice(task, base_url, api_key):
+    """An agent that has its first reply checked in a conversation of its own."""
+    talk = [{"role": "user", "content": task}, chat(base_url, api_key, task)]
+    verdict = chat(base_url, api_key, f"Check: {talk[-1]['content']}")["content"]
+    return chat(base_url, api_key, [*talk, {"role": "user", "content": verdict}])["content"]
 
 
 def roles(side):

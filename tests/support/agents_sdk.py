@@ -39,7 +39,9 @@ async def shop(task, base_url, api_key, mcp_url, *, stream=False, responses=True
 async def draft_and_review(task, base_url, api_key):
     """Three calls in two conversations, whatever the model says, so that an untrained one gets through."""
     async with AsyncOpenAI(base_url=base_url, api_key=api_key) as client:
-        config = RunConfig(model_provider=OpenAIProvider(openai_client=client), tracing_disabled=True)
+        # Through Responses, the SDK raises at a reply that the token limit cut.
+        provider = OpenAIProvider(openai_client=client, use_responses=False)
+        config = RunConfig(model_provider=provider, tracing_disabled=True)
         writer = Agent(name="writer", instructions="Write.")
         critic = Agent(name="critic", instructions="Judge.", model_settings=ModelSettings(max_tokens=3))
         draft = await Runner.run(writer, task, run_config=config)

@@ -13,6 +13,8 @@ import pytest
 import benchmax
 from benchmax_trainers import export_env
 from support import ROOT
+from support.agent_play import SHOUTING_GAME
+from support.envs import write
 from support.trainers import (
     RANKED_SHOP,
     SHOP,
@@ -231,3 +233,32 @@ async def test_the_tool_parsers_stop_tokens_reach_the_server(generate, tmp_path,
     monkeypatch.setattr(Server, "generate", noting)
     await generate(rows_of(SHOP, tmp_path), siblings(RIGHT), 1)
     assert asked == [[77]]
+
+
+def rows_with(env, tmp_path, limit=1, **cast):
+    return export_env(benchmax.make(env), "verl", tmp_path / "train.parquet", limit=limit, **cast).out
+
+
+async def test_every_conversation_of_an_agent_is_trained_with_its_reward(generate, tmp_path):
+    path = rows_with(SHOP, tmp_path, agent=f"{ROOT}/tests/support/agent_play.py:asks_twice")
+    recording = Recording({"Check": ["Fine."], "apple": ["Hm.", RIGHT]}, real_tokenizer())
+    queued, _ = await generate(path, recording, 1)
+    trained = [row["responses"][row["loss_mask"].bool()].tolist() for row in queued.values()]
+    assert trained == [recording.spell("Hm.") + recording.spell(RIGHT), recording.spell("Fine.")]
+    assert [row["rm_scores"].sum() for row in queued.values()] == [1, 1]
+    with pytest.raises(benchmax.UsageError, match="use_v1=True"):
+        await older_trainer(path, recording, 1)
+
+
+@pytest.mark.parametrize(
+    ("roles", "expected"),
+    [([], {"Be loud.": 1065, "Be quiet.": -70}), (["loud={game}:mute"], {"Be quiet.": -70})],
+)
+async def test_each_group_of_a_game_trains_one_of_the_models_roles(generate, tmp_path, roles, expected):
+    game = write(tmp_path / "game.py", SHOUTING_GAME)
+    path = rows_with(game, tmp_path, limit=2, roles=[role.format(game=game) for role in roles])
+    recording = Recording({"loud": ["A"], "quiet": ["F"]}, real_tokenizer())
+    queued, _ = await generate(path, recording, 2)
+    told = [re.search(r"Be \w+\.", recording.tokenizer.decode(row["prompts"]))[0] for row in queued.values()]
+    assert told[0] == told[1] and told[2] == told[3]
+    assert dict(zip(told, (row["rm_scores"].sum() for row in queued.values()), strict=True)) == expected

@@ -15,7 +15,7 @@ from benchmax import DefinitionError, UsageError
 from benchmax.utils import LoopThread, await_on, in_thread, load_named
 
 from ._task import QUIET, Ending, require_text, task_text
-from ._wire import Json
+from ._wire import Json, warn_once
 
 _SHORT_NAMES = {"base_url": "openai_base_url", "api_key": "openai_api_key", "mcp_url": "benchmax_mcp_url"}
 _NAMES = (
@@ -119,4 +119,6 @@ def _wanted(function: Callable[..., Any], label: str) -> list[str]:
         raise UsageError(
             f"The agent {label} takes neither `task` nor `messages`, so it would not know what to do."
         )
+    if not any(name.lower().endswith("base_url") for name in wanted):
+        warn_once(f"The agent {label} takes no `base_url`, so any model that it calls is not the run's.")
     return wanted
