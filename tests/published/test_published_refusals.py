@@ -168,3 +168,11 @@ def test_the_published_bundle_functions_carry_a_class_and_refuse_their_own_pickl
     assert load_bundle(bundle).max_turns == 7
     with pytest.raises(benchmax.BundleError, match="again"):
         load_bundle(Bundle(b"\x80\x05", bundle.metadata))
+
+
+async def test_a_tool_that_raises_on_arguments_against_its_schema_is_the_models_mistake():
+    env = benchmax.make(FILES / "dev22_bank.py", data=[{"opening": 3, "target": 10}])
+    outcome = await play(env, [("pay", {"amount": "seven"}), ("pay", {"amount": 7}), "Done."])
+    assert outcome.rewards["balance"] == 2 and "Invalid arguments" in outcome.completion[1]["content"]
+    broken = benchmax.make(FILES / "dev22_bank.py", data=[{"opening": None, "target": 10}])
+    assert (await play(broken, [("pay", {"amount": 7}), "Done."])).error["stage"] == "tool"

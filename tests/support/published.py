@@ -59,7 +59,7 @@ CASES = [
         {"opening": 3, "target": 10},
         [
             ([("pay", {"amount": 7}), "Done."], named(BANK, 2, -0.25, 0)),
-            ([("pay", {"amount": 1}), ("pay", {"amount": 1}), "Done."], named(BANK, 0, -0.5, 0)),
+            ([("pay", {"amount": 1}), ("pay", {"amount": 0.5}), "Done."], named(BANK, 0, -0.5, 0)),
             ([""], {"shortest": 1}),
         ],
     ),
@@ -85,9 +85,9 @@ CASES = [
         [
             (["It is certainly wet, grade9"], named(ESSAYS, 1, 0, 1)),
             (["It is certainly wet, grade7"], named(ESSAYS, 1, 0, 0.75)),
-            (["Dry. grade3"], named(ESSAYS, 0, 1, 0.3)),
-            (["No idea; grade1"], named(ESSAYS, 0, 1, 0)),
-            ([""], named(ESSAYS, 0, 1, 0)),
+            (["Dry. grade3"], named(ESSAYS, 0, 0.5, 0.3)),
+            (["No idea; grade1"], named(ESSAYS, 0, 0.5, 0)),
+            ([""], named(ESSAYS, 0, 0.5, 0)),
         ],
         has_judge=True,
     ),
@@ -115,7 +115,7 @@ CASES = [
         {"hint": "Six sevens", "code": "42"},
         [
             ([("turn", {"code": "42"}), "It is 42."], named(LOCK, 1, 1, 0.5, 1, 0.25)),
-            ([WRONG_CODE, "It is 1."], named(LOCK, 0, 0, 0.5, 1, 0)),
+            ([("turn", {"code": "42", "force": 1}), "It is 1."], named(LOCK, 0, 1, 0.5, 1, 0)),
             ([WRONG_CODE, WRONG_CODE, ("turn", {"code": "42"})], named(LOCK, 0, 0, 0.75, 0, 0)),
             ([("force", {}), "42"], named(LOCK, 1, 0, 0.5, 1, 0.25)),
         ],

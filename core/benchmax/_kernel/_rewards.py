@@ -9,6 +9,10 @@ from typing import Any
 from ._records import Conversation, Outcome
 
 
+class Revised(dict[str, Any]):
+    """Rewards that replace any of the same name, where a repeated name is otherwise an error."""
+
+
 def merge_rewards(rewards: dict[str, float], result: Any, label: str) -> None:
     """Add one hook's result to `rewards`, or raise ValueError. A bare number is named `reward`."""
     if result is None:
@@ -16,7 +20,7 @@ def merge_rewards(rewards: dict[str, float], result: Any, label: str) -> None:
     for name, value in (result if isinstance(result, Mapping) else {"reward": result}).items():
         if not isinstance(name, str):
             raise ValueError(f"{label} returned a reward whose name is not text: {name!r}.")
-        if name in rewards:
+        if name in rewards and not isinstance(result, Revised):
             raise ValueError(f"{label} returned the reward {name!r}, which another hook already gave.")
         if not hasattr(value, "__float__") or not math.isfinite(value):
             raise ValueError(f"{label} returned {value!r} for {name!r}; a reward is a finite number.")

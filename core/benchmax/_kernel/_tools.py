@@ -40,8 +40,14 @@ class Tool:
     aliases: Sequence[str] = ()
 
 
+class UncheckedTool(Tool):
+    """A tool that gets the model's arguments whatever its schema says, since it answers bad ones itself."""
+
+
 class BoundTool:
     """A tool that is ready to call."""
+
+    check: Callable[[dict[str, Any]], dict[str, Any]]
 
     def __init__(self, source: Tool | Callable[..., Any]) -> None:
         if not isinstance(source, Tool) and not callable(source):
@@ -77,6 +83,8 @@ class BoundTool:
         description, notes = read_docstring(inner)
         if tool.input_schema is None:
             schema = self._from_types(shown, notes)
+        elif isinstance(tool, UncheckedTool):
+            schema, self.check = tool.input_schema, dict
         else:
             schema = tool.input_schema
             self._from_schema(schema, shown, any(p.kind is p.VAR_KEYWORD for p in parameters.values()))
@@ -107,7 +115,7 @@ class BoundTool:
             except pydantic.ValidationError as error:
                 raise ToolError(f"Invalid arguments for {self.name}: {explain(error.errors())}") from None
 
-        self.check: Callable[[dict[str, Any]], dict[str, Any]] = check
+        self.check = check
         return schema
 
     def _from_schema(

@@ -304,7 +304,11 @@ def _with_gold(example: Example, ground_truth: Any, row: dict[str, Any]) -> Exam
 def _weighted(outcome: Outcome, weights: Mapping[str, float], known: Mapping[str, float]) -> dict[str, float]:
     if outcome.rewards is None:
         raise UnscoredError(outcome)
-    scaled = {
-        name: (value, weights.get(name, 1.0)) for name, value in outcome.rewards.items() if name not in known
+    # A trainer adds these to the `known` ones, so a reward that a group revised counts by its change.
+    changes = {
+        name: value - known.get(name, 0)
+        for name, value in outcome.rewards.items()
+        if known.get(name) != value
     }
+    scaled = {name: (value, weights.get(name, 1.0)) for name, value in changes.items()}
     return {name: value * weight for name, (value, weight) in scaled.items() if weight}

@@ -1,4 +1,4 @@
-"""Written for 0.1.2.dev36: rubrics, a ranking and diversity, in a group reward that repeats the single one."""
+"""Written for 0.1.2.dev36: rubrics, a ranking and diversity, in a group reward that revises a single one."""
 
 from benchmax.envs.base_env import BaseEnv
 from benchmax.envs.example_id import make_example
@@ -46,5 +46,6 @@ class Essays(BaseEnv):
         for rollout_id, messages, own in zip(rollout_ids, messages_list, shared, strict=True):
             with rollout_context(rollout_id):
                 single = await self.compute_reward(rollout_id, messages)
+            single["rubric_boasts"] /= 2
             rewards.append(single | {"style": scale * own["rubric_style"]})
         return rewards

@@ -8,21 +8,20 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import attrs
-
 from ..._data._layouts import PROMPT_COLUMNS
 from ..._data._splits import choose_split
 from ..._kernel._answer import Message, text_of
 from ..._kernel._errors import DefinitionError
 from ..._kernel._loops import run_sync
 from ..._kernel._records import Example, Outcome, Row
+from ..._kernel._rewards import Revised
 from ..._kernel._rollout import Rollout
 from ..._kernel._threads import as_async
 from ..._kernel._tool_calls import render_text_tools
 from ..._kernel._tools import Tool
 from ..._kernel._transcript import as_messages
 from ...classic._adapter import ClassicEnv, _accepted, _copied, _Files
-from .._adapting import NO_REWARD, adopt, folder_of, gold_of, requirements_of
+from .._adapting import NO_REWARD, adopt, as_tool, folder_of, gold_of, requirements_of
 from ._signatures import bind, reads_text, takes_task
 
 _MADE_WITH_TASK = "canonical_id"  # The key of `info` that marks an example of 0.1.2.dev25 and later.
@@ -126,12 +125,8 @@ class ByIdEnv(ClassicEnv):
     def _tool(self, definition: Any) -> Tool:
         if isinstance(definition, Mapping):
             raise DefinitionError(f"{self.name}.list_tools must return ToolDefinitions, not dictionaries.")
-        tool = super()._tool(definition)
-
-        async def call(rollout: Rollout, /, **arguments: Any) -> str:
-            return str(await tool.function(rollout, **arguments))
-
-        return attrs.evolve(tool, function=call)
+        described = (definition.name, definition.description, definition.input_schema)
+        return as_tool(self.classic.run_tool, *described, shape=str)
 
     async def provision(self, rollout: Rollout) -> AsyncIterator[_Files]:
         async with contextlib.aclosing(super().provision(rollout)) as steps:  # type: ignore[type-var]
@@ -181,8 +176,6 @@ class ByIdEnv(ClassicEnv):
             raise ValueError(
                 f"compute_group_reward gave {len(results)} results for {len(outcomes)} rollouts."
             )
-        # A group reward often calls compute_reward itself, and hands those numbers back with its own.
-        return [
-            dict(item for item in result.items() if item not in own.items()) or ({} if own else NO_REWARD)
-            for result, own in zip(results, (outcome.rewards or {} for outcome in outcomes), strict=True)
-        ]
+        # The published way to scale rewards is to compute them again here, and return them under the same names.
+        pairs = zip(results, outcomes, strict=True)
+        return [Revised(result) if result or outcome.rewards else NO_REWARD for result, outcome in pairs]

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._data._locate import read_rows
 from ..._kernel._env import Env
-from ..._kernel._errors import DataError, DefinitionError, SkipExample, ToolError, UsageError
+from ..._kernel._errors import DataError, DefinitionError, SkipExample, UsageError
 from ..._kernel._json import dumps
 from ..._kernel._loops import run_sync
 from ..._kernel._records import Example, Outcome, Row, StopReason
@@ -20,7 +20,7 @@ from ..._kernel._tools import Tool
 from ..._kernel._tracking import logger
 from ..._kernel._transcript import as_messages
 from ...classic._adapter import _accepted, _copied
-from .._adapting import NO_REWARD, adopt, folder_of, gold_of, requirements_of
+from .._adapting import NO_REWARD, adopt, as_tool, folder_of, gold_of, requirements_of
 from . import _types
 
 _SPLITS = ("train", "eval")
@@ -42,6 +42,13 @@ def as_example(theirs: Any, split: str) -> Example:
         ground_truth=gold_of(arguments),
         info={"example_args": arguments, "split": split},
     )
+
+
+def _as_result(value: Any) -> Any:
+    """JSON data and content parts are shown as they are, None as nothing, and anything else as its text."""
+    if isinstance(value, Mapping | list | tuple | int | float):
+        return list(value) if isinstance(value, tuple) else value
+    return "" if value is None else str(value)
 
 
 def _declines(rewards: Any, episode: Rollout | Outcome) -> bool:
@@ -184,20 +191,8 @@ class DatasetEnv(Env):
             raise DefinitionError(
                 f"{self.name}.list_tools must return OpenAI's form, not {definition!r:.100}."
             )
-        name, run_tool = function["name"], self.authored.run_tool
-
-        async def call(rollout: Rollout, /, **arguments: Any) -> Any:
-            if refused := set(arguments) - set(_accepted(run_tool, arguments, 2)):
-                raise ToolError(f"Invalid arguments for {name}: {min(refused)!r} is not permitted")
-            result = await as_async(run_tool)(rollout.id, name, **arguments)
-            if isinstance(result, Mapping | list | tuple | int | float):
-                return list(result) if isinstance(result, tuple) else result
-            return "" if result is None else str(result)
-
-        schema = function.get("parameters") or {"type": "object"}
-        return Tool(
-            name=name, description=function.get("description", ""), input_schema=schema, function=call
-        )
+        described = (function["name"], function.get("description", ""), function.get("parameters"))
+        return as_tool(self.authored.run_tool, *described, shape=_as_result)
 
     def _arguments(self, example: Example) -> dict[str, Any]:
         if "example_args" not in example.info:
