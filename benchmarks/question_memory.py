@@ -1,6 +1,6 @@
 """Peak memory of `benchmax questions` on 1,000 and on 10,000 documents, from an empty cache, against a scripted model.
 
-Usage: question_memory.py [--pdf]. It keeps one question for every five documents.
+It keeps one question for every five documents.
 """
 
 import json
@@ -12,7 +12,6 @@ from pathlib import Path
 from _measure import ROOT, measure
 
 sys.path.insert(0, str(ROOT / "tests"))
-from support.documents import write_pdf
 from support.judge import serving
 from support.questions import model, pages
 
@@ -20,16 +19,13 @@ from support.questions import model, pages
 FILLER = "The ledger lists item w{0}x{1} beside the usual stock, and says that nothing about it has changed."
 
 
-def peak_megabytes(count, url, *, as_pdf):
+def peak_megabytes(count, url):
     with tempfile.TemporaryDirectory() as scratch:
         corpus = Path(scratch, "corpus")
         corpus.mkdir()
         for number, (stem, lines) in enumerate(pages(count)):
             lines += [FILLER.format(number, line) for line in range(19)]
-            if as_pdf:
-                write_pdf(corpus / f"{stem}.pdf", lines)
-            else:
-                (corpus / f"{stem}.md").write_text("\n\n".join(lines))
+            (corpus / f"{stem}.md").write_text("\n\n".join(lines))
         flags = [
             "--model",
             "scripted",
@@ -53,7 +49,7 @@ if __name__ == "__main__":
     peaks = []
     with serving(model()) as server:
         for count in (1_000, 10_000):
-            peak, seconds = peak_megabytes(count, server.url, as_pdf="--pdf" in sys.argv)
+            peak, seconds = peak_megabytes(count, server.url)
             peaks.append(peak)
             print(f"| {count:,} | {peak:.0f} MB | {seconds:.0f} s |", flush=True)
     print(f"\nThe ratio is {peaks[1] / peaks[0]:.2f}.")

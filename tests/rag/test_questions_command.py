@@ -164,6 +164,17 @@ def test_a_copy_of_a_document_is_never_asked_about_in_both_splits(questions):
     assert all(len(row["source_copies"]) == 2 for row in rows())
 
 
+def test_a_question_that_fits_a_similar_document_with_another_answer_is_removed(questions):
+    def leaves_out_the_name(data):
+        said = honest_reply(data)
+        vague = "already_asked" in data and str(said["question"]).startswith("How many")
+        return said | {"question": "How many inhabitants does the river town have?"} if vague else said
+
+    summary, _, _ = questions("-n", 10, "--linked-share", 0, reply=leaves_out_the_name)
+    assert summary["removed"]["ambiguous"] == summary["tried"] - 10 > 0
+    assert not any("source_copies" in row for row in rows())
+
+
 def test_one_document_gives_a_train_split_alone_in_its_own_language(questions):
     shutil.rmtree("docs")
     Path("docs").mkdir()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -118,9 +119,18 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
 
 def _start_worker() -> subprocess.Popen[bytes]:
     command, pipe = [sys.executable, "-P", "-m", f"{__package__}._worker"], subprocess.PIPE
+    # On a machine with many cores, a thread for each would use up the worker's memory before any file did.
+    one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TOKIO_WORKER_THREADS"], "1")
     with tempfile.TemporaryFile() as errors:
         # In a session of its own, Ctrl-C does not reach it. It ends when its input does.
-        worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True)
+        worker = subprocess.Popen(
+            command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=errors,
+            env=os.environ | one_thread,
+            start_new_session=True,
+        )
         assert worker.stdout
         if not worker.stdout.readline():
             worker.communicate()

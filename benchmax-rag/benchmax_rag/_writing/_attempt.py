@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from ._text import folded, holds, language_name, language_of
 Row = dict[str, Any]
 SEARCH_DEPTH = 100
 _FIRST_PAGE = 10
+_MUCH_THE_SAME = 0.4
 _SHOWN_CHARS = 500
 
 
@@ -54,6 +56,8 @@ class Attempts:
             return fault, row | {"question": question[:_SHOWN_CHARS], "answer": answer[:_SHOWN_CHARS]}
         passages, link = self._needed(task.passages, question, answer, fields.get("link", ""))
         row = self._row(question, answer, passages, language) | ({"follow_ups": [link]} if link else {})
+        if len(passages) == 1 and self._is_ambiguous(passages[0], question, answer):
+            return "ambiguous", row
         if self.ledger.repeats(row, kept_before):
             return "repeat", row
         if task.split == "eval" and "train" in map(self.plan.split_of, row.get("source_copies", ())):
@@ -86,7 +90,7 @@ class Attempts:
         It takes two if only one has the answer, the question names something from the other alone, and it leaves
         their link unnamed. Otherwise it is treated as a question about the one with the answer.
         """
-        holding = [passage for passage in passages if _rules.wording_in(passage, answer)]
+        holding = [passage for passage in passages if _holds(passage, answer)]
         if len(holding) == len(passages):
             return holding[:1], ""
         [last], [first] = holding, [passage for passage in passages if passage not in holding]
@@ -135,20 +139,45 @@ class Attempts:
             **({"source_copies": copies} if copies else {}),
         }
 
-    def _copies_of(self, passage: Passage, question: str, answer: str) -> list[Hit]:
-        """Passages with much of the same text, and with all that the question and its answer take from this one."""
+    def _lookalikes(self, passage: Passage, text: str) -> list[Hit]:
+        """Passages of other files with much of the same wording, and all that ``text`` shares with it.
+
+        That includes pairs of words, since "Model A" and "unit 7" are told apart by no term of their own.
+        """
         index = self.plan.index
-        taken = set(index.words(f"{question} {answer}")) & self._terms(passage)
-        hits = index.search(sorted(taken), _FIRST_PAGE, None)
+        terms = set(index.words(text)) & self._terms(passage)
+        pairs = _pairs(text) & _pairs(passage.title, passage.content)
         return [
             hit
-            for hit in hits
+            for hit in index.search(sorted(terms), _FIRST_PAGE, None)
             if hit.source != passage.source
-            and taken <= self._terms(hit)
-            and max(chunk_overlap([a.content], [b.content]) for a, b in ((hit, passage), (passage, hit)))
-            >= 0.6
-            and bool(_rules.wording_in(hit, answer)) == bool(_rules.wording_in(passage, answer))
+            and terms <= self._terms(hit)
+            and pairs <= _pairs(hit.title, hit.content)
+            and _alike(hit, passage)
         ]
+
+    def _copies_of(self, passage: Passage, question: str, answer: str) -> list[Hit]:
+        hits = self._lookalikes(passage, f"{question} {answer}")
+        return [hit for hit in hits if _holds(hit, answer) == _holds(passage, answer)]
+
+    def _is_ambiguous(self, passage: Passage, question: str, answer: str) -> bool:
+        """Whether the question fits as well another file on the same pattern, which does not hold its answer."""
+        elsewhere = {hit.source for hit in self._lookalikes(passage, question) if not _holds(hit, answer)}
+        # A copy that is cut at other places has the answer in another passage.
+        return bool(elsewhere - {hit.source for hit in self._copies_of(passage, question, answer)})
+
+
+def _pairs(*texts: str) -> set[tuple[str, str]]:
+    return {pair for text in texts for pair in itertools.pairwise(folded(text))}
+
+
+def _holds(passage: Passage, answer: str) -> bool:
+    return _rules.wording_in(passage, answer) is not None
+
+
+def _alike(one: Passage, other: Passage) -> bool:
+    shares = (chunk_overlap([one.content], [other.content]), chunk_overlap([other.content], [one.content]))
+    return max(shares) >= _MUCH_THE_SAME
 
 
 def _answer_in(said: Said) -> str | None:

@@ -25,6 +25,7 @@ FILTERS = {
     "gives_the_answer": "it contains its answer",
     "copies_the_passage": "most of it is the passage's own wording",
     "other_language": "it is not in the passage's language",
+    "ambiguous": "it fits a similar document that has another answer",
     "repeat": "it repeats another",
     "in_both_splits": "a document for training has the same text",
     "too_easy": "plain search finds its sources before --min-rank",

@@ -36,7 +36,7 @@ def echo_summary(summary: dict[str, Any]) -> None:
         ["splits", f"{summary['train']:,} train, {summary['eval']:,} eval"],
         ["passages", f"{summary['kept'] - summary['linked']:,} need one, {summary['linked']:,} need two"],
         ["plain search", ", ".join(f"{count:,} {name}" for name, count in summary["difficulty"].items())],
-        ["gold sources", f"{summary['gold_sources']:,}, in a corpus of {summary['documents']:,} documents"],
+        ["documents", f"{summary['documents']:,}, with {summary['gold_sources']:,} gold"],
         ["removed", f"{summary['tried'] - summary['kept']:,}"],
         *(
             [f"  {name}", f"{count:,}: {FILTERS[name]}"]
@@ -80,7 +80,10 @@ def echo_shortfalls(summary: dict[str, Any], wanted: int, eval_share: float) -> 
         cause = (
             "the corpus is one document" if summary["documents"] == 1 else "its documents gave no question"
         )
-        notes.append(f"There is no eval split, since {cause}. No document may be gold in both splits.")
+        notes.append(
+            f"There is no eval split, since {cause}, and none may be gold in both. "
+            "Given train.jsonl itself as --data, benchmax train holds out some of its questions."
+        )
     if not summary["train"]:
         notes.append("There is no train split, since its documents gave no question.")
     for note in notes:
