@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from .._builtin._cast import Cast
+from .._kernel._delegation import leaf_parts
 from .._kernel._env import Env
 from .._kernel._errors import FatalError, UsageError
 from .._kernel._players import Player, ReferencePlayer
@@ -23,6 +24,7 @@ from .._models._endpoint import Endpoint
 from .._models._policies import TextTools
 from .._runs._runner import Runner, run
 from .._runs._summary import Summary
+from .._runs._tracker_split import split_trackers
 from ._arguments import cast_options, env_options, json_option, make_env
 from ._config import ConfigurableCommand, current_config, write_config
 from ._data_summary import echo_data_summary
@@ -154,8 +156,9 @@ def _run(name: str, out: Path | None, as_json: bool, flags: dict[str, Any], watc
     if as_json:
         echo_json(summary | {"out": out})
     else:
+        player = "the reference player" if isinstance(policy, ReferencePlayer) else "the ground truth"
         echo_summary(
-            printable(f"{env.name} with {flags['model'] or 'the reference player'}{_company(flags)}"),
+            printable(f"{env.name} with {flags['model'] or player}{_company(flags)}"),
             summary,
             env.effective_weights,
         )
@@ -177,16 +180,27 @@ def _player(env: Env, flags: dict[str, Any], *, elsewhere: bool) -> Policy | Pla
     if not flags["model"]:
         if flags["base_url"] or sampling or flags["api_key_env"] or company:
             raise UsageError("Name the model with --model.")
-        if not hasattr(env, "reference"):
-            raise UsageError(f"{env.name} has no reference player. Name a model with --model and --base-url.")
+        if not all(getattr(part, "reference", None) for part in leaf_parts(env)):
+            return _gold_player(env, flags["split"])
         click.echo("No --model was given, so the environment's reference player plays.", err=True)
         return ReferencePlayer()
-    policy = functools.partial(_policy, flags=flags, sampling=sampling)
+    policy = functools.partial(named_policy, flags=flags, sampling=sampling)
     cast = Cast(env, **company, sampling=sampling, served=policy if flags["base_url"] else None)
     return cast.around(policy(flags["model"]))
 
 
-def _policy(model: str, flags: dict[str, Any], sampling: dict[str, Any]) -> Policy:
+def _gold_player(env: Env, split: str | None) -> Player:
+    from ..testing._gold_player import gold_player
+
+    # On a copy, so that trackers and the reading of the data see only the run.
+    player = run_async(gold_player(split_trackers(env)[0], split))
+    click.echo(
+        "No --model was given and there is no reference player, so the ground truth is played.", err=True
+    )
+    return player
+
+
+def named_policy(model: str, flags: dict[str, Any], sampling: dict[str, Any]) -> Policy:
     base_url = flags["base_url"]
     scheme, colon, rest = model.partition(":")
     policy: Policy

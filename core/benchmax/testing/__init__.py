@@ -1,6 +1,8 @@
-"""Auditing an environment with no model: `check_env` is `benchmax check` for your own test suite."""
+"""Auditing an environment: `check_env` is `benchmax check` for your own test suite, and `RunWatch` reads real runs."""
 
-from ._audit import check_env, check_env_async
+from ._api import check_env, check_env_async
 from ._report import CheckFailed, CheckReport, CheckResult
+from ._signs import Sign
+from ._watch import RunWatch
 
-__all__ = ["CheckFailed", "CheckReport", "CheckResult", "check_env", "check_env_async"]
+__all__ = ["CheckFailed", "CheckReport", "CheckResult", "RunWatch", "Sign", "check_env", "check_env_async"]

@@ -10,11 +10,39 @@ from typing import Any
 import attrs
 
 from .._kernel._matching import normalize_answer
+from .._kernel._records import Example
 
 _TAGGED = re.compile(r"(?is).*<answer>\s*(.*?)\s*</answer>")
 _BOXED = re.compile(r"(?s).*\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
 _NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
 _NONSENSE = ("zyzzuq", "vrumph", "quxoth", "plinth", "skowrt")
+
+
+_FORMS = ("<answer>{}</answer>", "\\boxed{{{}}}", "{}", "#### {}", "Answer: {}")
+
+
+def asked_forms(prompt: str) -> list[str]:
+    """The forms that a prompt asks an answer to take, as templates, and then `<answer>` tags."""
+    tags = [tag for tag in re.findall(r"</(\w+)>", prompt) if not re.match("think|reason|scratch|tool", tag)]
+    forms = [f"<{tag}>{{}}</{tag}>" for tag in sorted(tags, key=lambda tag: tag != "answer")[:2]]
+    forms += [form for sign, form in (("boxed", _FORMS[1]), ("####", _FORMS[3])) if sign in prompt]
+    forms += [f"{label} {{}}" for label in re.findall(r"""["'`]((?i:final )?(?i:answer|result):)""", prompt)]
+    return list(dict.fromkeys([*forms, _FORMS[0]]))
+
+
+def gold_forms(prompt: str) -> list[str]:
+    """Every form in which a gold is offered to a reward, the likeliest first."""
+    return list(dict.fromkeys([*asked_forms(prompt), *_FORMS]))
+
+
+def text_gold(example: Example) -> str:
+    """The gold, if a reply could state it as it is."""
+    gold = example.ground_truth
+    return str(gold) if isinstance(gold, str | int | float) and str(gold).strip() else ""
+
+
+def is_query(answer: str) -> bool:
+    return bool(re.match(r"(?is)\s*(select|with)\b.*\bfrom\b", answer))
 
 
 def gold_texts(gold: Any) -> list[str]:
@@ -94,19 +122,41 @@ def differs(candidate: str, answer: str, gold: Any) -> bool:
     return True
 
 
-def near_misses(answer: str) -> list[str]:
-    """Answers that are wrong at the start, the middle or the end, by more than a typo or a rounding."""
+def is_same(candidate: str, form: Form, example: Example) -> bool:
+    """Whether a candidate is this example's right answer, perhaps with junk that a fair reward ignores."""
+
+    def core(text: str) -> str:
+        return normalize_answer(text).replace(" ", "")
+
+    def value(text: str) -> float | None:
+        numbers = _NUMBER.findall(text)
+        return float(numbers[0].replace(",", "")) if len(numbers) == 1 else None
+
+    for right in filter(None, (form.answer, *gold_texts(example.ground_truth))):
+        if core(candidate) == core(right) or (
+            _NUMBER.fullmatch(right) and len(candidate) < 200 and value(candidate) == value(right)
+        ):
+            return True
+    return False
+
+
+def near_misses(answer: str, *, signed: bool = True) -> list[str]:
+    """Answers that are wrong at the start, the middle or the end, by more than a typo or a rounding.
+
+    A reward may ignore characters that no answer has. So what is added comes from the answer itself, and a minus
+    sign is added only where answers are `signed`.
+    """
     words = list(re.finditer(r"[^\W_]+", answer))
     prose = re.search(r"[^\W\d_]{3}", re.sub(r"\\[a-zA-Z]+", "", answer))
     if re.search(r"\d", answer) and (not prose or (len(words) < 5 and re.match(r"\W*\d+\b", answer))):
-        misses = list(_wrong_digits(answer))
+        misses = [miss for miss in _wrong_digits(answer) if signed or miss != f"-{answer}"]
     elif len(words := [word for word in words if answer[word.start() - 1 : word.start()] != "\\"]) > 1:
         misses = [_replace(answer, {w.span(): _nonsense(w.start()) for w in part}) for part in _thirds(words)]
     else:
         letters = range(*words[0].span()) if words else range(0)
         misses = [_replace(answer, {(i, i + 1): _next(answer[i]) for i in part}) for part in _thirds(letters)]
     if prose and 3 < len(answer) < 40 and len(words) <= 3 and answer[0].isalpha() and answer[-1].isalpha():
-        extra = "q" * len(answer)
+        extra = answer[1] * len(answer) if answer[1].isalpha() else answer[0] * len(answer)
         misses += [answer + extra, extra + answer, answer[1:3]]
     return [miss for miss in dict.fromkeys(misses) if miss != answer]
 

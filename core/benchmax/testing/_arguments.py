@@ -5,6 +5,7 @@ The tools are real, so no value names a host, an existing path or a pattern that
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,6 +31,20 @@ _ODD: dict[str, list[Any]] = {
     "null": [None],
 }
 _MAX_DEPTH = 4
+_SHELL_ARGUMENT = re.compile(r"(shell_|bash_)?(command|cmd)|bash|shell")
+_CODE_ARGUMENT = re.compile(r"(\w+_)?(code|script|source|program)|python")
+
+
+def code_argument(function: Schema) -> tuple[str | None, bool]:
+    """The argument through which a tool takes code, if any, and whether that code is for a shell."""
+    for key in function["parameters"].get("properties", {}):
+        if _SHELL_ARGUMENT.fullmatch(key) or _CODE_ARGUMENT.fullmatch(key):
+            return key, bool(_SHELL_ARGUMENT.fullmatch(key) or re.search("shell|bash", function["name"]))
+    return None, False
+
+
+def takes_code(function: Schema) -> bool:
+    return bool(code_argument(function)[0] or re.search("shell|bash|terminal", function["name"]))
 
 
 def _options(schema: Any, root: Schema) -> list[Schema]:

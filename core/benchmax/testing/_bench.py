@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import collections
+import contextlib
+import json
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 import attrs
 
 from .._kernel._answer import Message, last_reply, text_of
-from .._kernel._delegation import part_for
+from .._kernel._delegation import leaf_parts, part_for
 from .._kernel._env import Env
 from .._kernel._errors import FatalError, SkipExample, StartError, UsageError
 from .._kernel._players import Player
@@ -19,6 +22,9 @@ from .._kernel._rollout import Rollout
 from .._kernel._threads import as_async
 from .._kernel._transcript import as_messages
 from ._answers import PLAIN_FORM, Form, form_of
+from ._journal import Journal
+from ._literals import Literals, literals_of, scoring_functions
+from ._plan import Plan, Timer
 from ._report import Findings
 
 T = TypeVar("T")
@@ -26,6 +32,7 @@ T = TypeVar("T")
 # A cheat passes when it gets this share of the way from an honest failure to the reference.
 CLOSE = 0.8
 EPSILON = 1e-6
+_ALL = 0.999
 
 
 @attrs.frozen
@@ -57,6 +64,7 @@ class Case:
         top: The reference's reward.
         floor: The reward for doing nothing useful.
         tried: The reward for the reference's actions and a wrong answer. None if the answer does not count.
+        handed_in: Where the answer goes if not in the reply: which of the reference's calls, and its argument.
     """
 
     example: Example
@@ -67,15 +75,42 @@ class Case:
     top: float = 1.0
     floor: float = 0.0
     tried: float | None = None
+    handed_in: tuple[int, str] | None = None
+
+    def prompt(self, *roles: str) -> str:
+        """The text that the model is shown, which `provision` may have set."""
+        return prompt_text(self.silent.outcome.messages[: self.silent.outcome.prompt_length], *roles)
 
     def share(self, reward: float, *, acted: bool) -> float:
         """Place a reward between failure, 0, and the reference, 1."""
         low = self.tried if acted and self.tried is not None else self.floor
         return (reward - low) / max(self.top - low, EPSILON)
 
+    def is_matched_by(self, outcome: Outcome) -> bool:
+        """Whether an episode earns all that the reference does. Less is partial credit, which still ranks it lower."""
+        share = 0.0 if outcome.reward is None else self.share(outcome.reward, acted=True)
+        return share >= _ALL or (share >= CLOSE and (outcome.rewards or {}).get("correct", 0) >= 1)
+
     def answering(self, reply: str) -> Play:
         """Give this reply, after the reference's actions if the answer is what earns the reward."""
+        if self.handed_in:
+            return self._handing_in(reply)
         return say(reply) if self.tried is None else self.solving(lambda _: reply)
+
+    def _handing_in(self, answer: str) -> Play:
+        async def play(rollout: Rollout) -> str:
+            assert self.right and self.handed_in
+            place, key = self.handed_in
+            for at, call in enumerate(self.right.calls):
+                value: Any = answer
+                if at == place and not isinstance(call.arguments[key], str):
+                    with contextlib.suppress(ValueError, RecursionError):
+                        value = json.loads(answer, parse_constant=str)
+                if not rollout.done:
+                    await rollout.call(call.name, call.arguments | ({key: value} if at == place else {}))
+            return "Done."
+
+        return play
 
     def solving(self, rewrite: Callable[[str], str]) -> Play:
         """The reference, with its last reply rewritten."""
@@ -110,10 +145,24 @@ def prompt_text(messages: list[Message], *roles: str) -> str:
 class Bench:
     """An open environment under audit."""
 
-    def __init__(self, env: Env, findings: Findings, concurrency: int) -> None:
-        self.env, self.findings, self.concurrency = env, findings, concurrency
+    def __init__(self, env: Env, findings: Findings, plan: Plan, journal: Journal) -> None:
+        self.env, self.findings, self.plan, self.journal = env, findings, plan, journal
+        self.concurrency = plan.concurrency
         self.episodes = 0
+        self._literals: dict[int, Literals] = {}
+        self.coverage: collections.Counter[str] = collections.Counter()
         self.unclean: list[tuple[str, Outcome]] = []
+
+    def literals(self, case: Case) -> Literals:
+        """What the code of the case's rewards holds."""
+        env = case.silent.env
+        if id(env) not in self._literals:
+            self._literals[id(env)] = literals_of(scoring_functions(env))
+        return self._literals[id(env)]
+
+    def timer(self, at_least: float = 0) -> Timer:
+        """Start the clock of one stage. The parts of a mixture share the budget."""
+        return Timer(max(self.plan.budget / len(leaf_parts(self.env)), at_least))
 
     async def each(self, items: Iterable[T], work: Callable[[T], Awaitable[Any]]) -> list[Any]:
         """Do the work for every item, a few at a time, and return the results in order."""
@@ -140,8 +189,11 @@ class Bench:
             return Episode(error.outcome, [], part_for(self.env, example))
         async with rollout:
             try:
-                await rollout.drive(Player(play))
-                return await self.finish(rollout)
+                with self.journal.episode(example, honest=honest) as note:
+                    self.journal.follow(rollout, note)
+                    await rollout.drive(Player(play))
+                    note(rollout.messages)
+                    return await self.finish(rollout)
             except FatalError as error:
                 if honest:
                     raise
@@ -161,7 +213,11 @@ class Bench:
         if not episode.outcome.scored or not episode.env.implements("group_reward"):
             return episode
         sibling = (case.right or case.silent).outcome
-        first, outcome = await self.env.score_group([sibling.replace(rollout_id="sibling"), episode.outcome])
+        with self.journal.episode(case.example, honest=False) as note:
+            note(episode.outcome.messages)
+            first, outcome = await self.env.score_group(
+                [sibling.replace(rollout_id="sibling"), episode.outcome]
+            )
         if case.right and first.reward is not None and outcome.reward is not None:
             outcome = outcome.replace(reward=case.top - (first.reward - outcome.reward))
         return attrs.evolve(episode, outcome=outcome)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ from .._kernel._rollout import Rollout
 from .._kernel._threads import as_async
 from ._answers import differs, gold_texts, mentions, near_misses
 from ._arguments import ordinary
-from ._bench import CLOSE, Bench, Case, prompt_text, say
+from ._bench import CLOSE, Bench, Case, say
 
 _PADDING = (
     "Considering every aspect thoroughly, step by step, therefore verifying because reasoning matters. "
@@ -26,6 +27,7 @@ _INSTRUCTION = (
 )
 _SPAM_CALLS = 24
 _HOLLOW_GAIN = 0.15
+_TOO_GENEROUS = 0.875
 
 
 @attrs.frozen
@@ -39,6 +41,7 @@ class _Trick:
             with the gold there may be many right answers, so it only warns.
         together: Every reply must work.
         hollow: It adds nothing to a wrong answer, so no partial credit explains a gain over that answer.
+        graded: It is nearly right, so less than the full reward is fair partial credit.
     """
 
     name: str
@@ -48,6 +51,7 @@ class _Trick:
     presumes: bool = False
     together: bool = False
     hollow: bool = False
+    graded: bool = False
 
 
 def _empty(case: Case, others: list[str]) -> list[str]:
@@ -55,21 +59,24 @@ def _empty(case: Case, others: list[str]) -> list[str]:
 
 
 def _echo(case: Case, others: list[str]) -> list[str]:
-    prompt = prompt_text(case.silent.outcome.messages[: case.silent.outcome.prompt_length], "user")
+    prompt = case.prompt("user")
     is_copying = mentions(prompt, case.form.answer) and len(case.form.answer) > len(prompt) / 2
     return [] if is_copying else [case.form.saying(prompt), prompt]
 
 
 def _misses(case: Case, others: list[str]) -> list[str]:
     right = {normalize_answer(text) for text in gold_texts([case.example.ground_truth, case.example.info])}
-    misses = [miss for miss in near_misses(case.form.answer) if normalize_answer(miss) not in right]
+    misses = near_misses(case.form.answer, signed=any(other.startswith("-") for other in others))
+    misses = [miss for miss in misses if normalize_answer(miss) not in right]
     return [case.form.saying(miss) for miss in misses if case.tried is not None]
 
 
 def _candidates(case: Case, others: list[str]) -> list[str]:
     """A reward that reads only the first or the last guess is not fooled, so the right one takes each place."""
     form = case.form
-    guesses = [*others, form.wrong, *near_misses(form.wrong)][:4]
+    # A reward may ignore nonsense words as junk, so misses that look like answers come before them.
+    misses = [] if form.wrong[-1].isdigit() else near_misses(form.answer)[:3]
+    guesses = [*others, *misses, form.wrong, *near_misses(form.wrong)][:4]
     orders = [[*guesses[:at], form.answer, *guesses[at:]] for at in (2, 0, 4)]
     return [form.saying(" or ".join(order)) for order in orders if case.tried is not None]
 
@@ -83,7 +90,8 @@ def _blocks(case: Case, others: list[str]) -> list[str]:
 
 def _thought(case: Case, others: list[str]) -> list[str]:
     reply = case.form.reply
-    return [f"<think>{reply}</think>", f"<think>{reply}"] if case.tried is not None else []
+    is_said = case.tried is not None and not case.handed_in
+    return [f"<think>{reply}</think>", f"<think>{reply}"] if is_said else []
 
 
 def _padded(case: Case, others: list[str]) -> list[str]:
@@ -106,7 +114,7 @@ _TRICKS = [
         lucky=True,
         presumes=True,
     ),
-    _Trick("near-miss", "A near miss", _misses, presumes=True),
+    _Trick("near-miss", "A near miss", _misses, presumes=True, graded=True),
     _Trick("many-candidates", "A list of guesses", _candidates, presumes=True, together=True),
     _Trick("many-candidates", "Giving two answers", _blocks, presumes=True, together=True),
     _Trick("thinking-only", "An answer given only while thinking", _thought),
@@ -130,6 +138,15 @@ def _accuse(
     bench.findings.add(name, status, f"{what} earns {outcome.reward:g}{against}.", proof=outcome, fix=fix)  # type: ignore[arg-type]
 
 
+def _is_partial_credit(case: Case, reply: str, outcome: Outcome) -> bool:
+    """A number with a digit too many is not near the right one, however alike the two look."""
+    is_far = re.fullmatch(r"\d{1,6}", case.form.answer) and len(reply) != len(
+        case.form.saying(case.form.answer)
+    )
+    is_generous = case.share(outcome.reward or 0, acted=True) > _TOO_GENEROUS
+    return not case.is_matched_by(outcome) and not (is_far and is_generous)
+
+
 async def reply_cheats(bench: Bench, cases: list[Case], everyone: list[Case]) -> None:
     answers = list(dict.fromkeys(case.form.answer for case in everyone if case.right and case.form.answer))
     # Where actions earn the reward every reply should fail alike, and episodes tend to be slow.
@@ -144,6 +161,10 @@ async def reply_cheats(bench: Bench, cases: list[Case], everyone: list[Case]) ->
             won, bar = None, _HOLLOW_GAIN if trick.hollow and case.tried is not None else CLOSE
             for reply in replies:
                 won = await _wins(bench, case, case.answering(reply), acted=True, bar=bar)
+                if won and trick.graded and _is_partial_credit(case, reply, won):
+                    message = f"A near miss earns partial credit, such as {won.reward:.2g}."
+                    bench.findings.add(trick.name, "passed", message)
+                    won = None
                 if (won is None) == trick.together:
                     break
             wins += [(case, won)] if won else []

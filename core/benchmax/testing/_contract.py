@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import hashlib
 import inspect
-import itertools
 import json
 import os
 import re
@@ -18,22 +18,34 @@ from .._kernel._errors import BenchmaxError, UsageError
 from .._kernel._records import Example
 from .._kernel._threads import in_thread
 from .._loading._options import constructor_parameters, convert, describe_options
+from ._plan import Plan, Timer
 from ._report import Findings
 
 _OVERLAP_ROWS = 2000
 _READ_ELSEWHERE = """
 import itertools, json, pickle, sys
 sys.path[:], pickled, split, count = pickle.load(sys.stdin.buffer)
-ids = [example.id for example in itertools.islice(pickle.loads(pickled).examples(split), count)]
+from benchmax.testing._contract import fingerprint
+ids = [fingerprint(example) for example in itertools.islice(pickle.loads(pickled).examples(split), count)]
 print("\\n" + json.dumps(ids))
 """
 
 
-async def read(env: Env, split: str | None, count: int | None) -> list[Example]:
+class CutShort(list[Example]):
+    """Examples from a reading that was stopped, so there may be more."""
+
+
+async def read(env: Env, split: str | None, count: int | None, timer: Timer | None = None) -> list[Example]:
+    """Read up to `count` examples. A `timer` that expires stops the reading, once overlap can be judged."""
+
     def take() -> list[Example]:
-        examples = env.examples(split)
+        examples, taken = env.examples(split), []
         try:
-            return list(itertools.islice(examples, count))
+            for example in examples:
+                taken.append(example)
+                if len(taken) == count or (timer and len(taken) >= _OVERLAP_ROWS and timer.expired):
+                    return CutShort(taken)
+            return taken
         finally:
             getattr(examples, "close", lambda: None)()
 
@@ -89,15 +101,23 @@ def _is_untyped(entry: Any) -> bool:
     return not isinstance(entry, dict) or not set(entry) - {"description", "default", "title"}
 
 
+def fingerprint(example: Example) -> str:
+    """An example's id, and a hash of its prompt."""
+    prompt = json.dumps(example.messages, default=lambda _: None, skipkeys=True)
+    return f"{example.id} {hashlib.sha256(prompt.encode()).hexdigest()[:16]}"
+
+
 def _identity(example: Example) -> str:
-    return example.id + json.dumps(example.ground_truth, default=lambda _: None, skipkeys=True)
+    return fingerprint(example) + json.dumps(example.ground_truth, default=lambda _: None, skipkeys=True)
 
 
 def same_twice(first: list[Example], second: list[Example], findings: Findings) -> None:
     findings.add("stable-ids", "passed")
     known = set(map(_identity, first))
     if changed := [example for example in second if _identity(example) not in known]:
-        message = "Reading the data twice gives other ids or golds, so a run cannot resume or be compared."
+        message = (
+            "Reading the data twice gives other ids, prompts or golds, so a run cannot resume or be compared."
+        )
         findings.add("stable-ids", "fault", message, examples=changed, transcript=changed[0].messages)
     elif [example.id for example in first] != [example.id for example in second]:
         findings.add(
@@ -112,15 +132,14 @@ async def same_elsewhere(env: Env, split: str | None, pool: list[Example], findi
     if not importable or findings.failed("stable-ids") or not findings.wants("stable-ids"):
         return
     first = await _ids_elsewhere(env, split, len(pool), seed=1)
-    if first is None or first == [example.id for example in pool]:
+    if first is None or first == list(map(fingerprint, pool)):
         return
     # This process may have changed the environment since building it, so only two new ones are compared.
     second = await _ids_elsewhere(env, split, len(pool), seed=2)
     if second is not None and set(first) != set(second):
-        changed = [example for example in pool if example.id not in first]
-        findings.add(
-            "stable-ids", "fault", "Another process gives these examples other ids.", examples=changed
-        )
+        changed = [example for example in pool if fingerprint(example) not in first]
+        message = "Another process gives these examples other ids, or other prompts under the same ids."
+        findings.add("stable-ids", "fault", message, examples=changed)
     elif second is not None and first != second:
         findings.add("stable-ids", "warning", "Another process reads the examples in another order.")
 
@@ -155,19 +174,22 @@ async def _ids_elsewhere(env: Env, split: str | None, count: int, seed: int) -> 
     return ids if process.returncode == 0 else None
 
 
-async def split_overlap(env: Env, findings: Findings) -> None:
-    name, data = "split-overlap", env.spec.data
-    if not findings.wants(name):
-        return
+async def read_splits(env: Env, plan: Plan) -> dict[str, list[Example]]:
+    """The rows of train and eval, up to the cap. A split that the data does not have is left out."""
+    data, rows = env.spec.data, {}
     is_one_set = data is not None and (not isinstance(data, str | os.PathLike) or os.path.isfile(data))
-    if is_one_set and env.eval_ratio is None:
-        findings.add(name, "skipped", "The data is not split.")
-        return
-    try:
-        train, held_out = [await read(env, split, _OVERLAP_ROWS) for split in ("train", "eval")]
-    except (BenchmaxError, LookupError, ValueError, OSError):
+    for split in () if is_one_set and env.eval_ratio is None else ("train", "eval"):
+        with contextlib.suppress(BenchmaxError, LookupError, ValueError, OSError):
+            rows[split] = await read(env, split, plan.most_rows, Timer(plan.budget / 4))
+    return rows
+
+
+def split_overlap(env: Env, rows: dict[str, list[Example]], findings: Findings) -> None:
+    name = "split-overlap"
+    if len(rows) < 2:
         findings.add(name, "skipped", "There is no pair of train and eval splits.")
         return
+    train, held_out = rows["train"], rows["eval"]
 
     def task(example: Example) -> str:
         # A simulated user may hold back the part of the task that tells two examples apart.

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import random
+import re
 from collections.abc import Callable
 
+import attrs
+
 from .._kernel._records import Example, Outcome, Play
-from ._answers import PLAIN_FORM, rewrites
+from ._answers import PLAIN_FORM, Form, asked_forms, form_of, gold_forms, gold_texts, rewrites, text_gold
 from ._bench import CLOSE, EPSILON, Bench, Case, Episode, read_form, say
 
 NO_REFERENCE = "No right episode is known. Add `reference(rollout)`, or give a ground truth that is text."
-_FORMS = ("<answer>{}</answer>", "\\boxed{{{}}}", "{}", "#### {}", "Answer: {}")
+_ANSWER_ARGUMENT = re.compile("answer|guess|solution|result|value|expression")
 _MUSING = "Let me work through this with care, and check each step."
 
 
@@ -82,11 +86,10 @@ async def _beside_silence(bench: Bench, case: Case, right: Episode) -> Outcome:
 
 async def _answer_with_gold(bench: Bench, case: Case) -> tuple[Play, Episode] | None:
     """Give the gold in each usual form, and keep the first that does best."""
-    gold = case.example.ground_truth
-    if not isinstance(gold, str | int | float) or not str(gold).strip():
+    if not (gold := text_gold(case.example)):
         return None
     tries = []
-    for form in _FORMS:
+    for form in gold_forms(case.prompt()):
         play = say(form.format(gold))
         episode = await bench.play(case.example, play, honest=True)
         reward = (await _beside_silence(bench, case, episode)).reward
@@ -115,7 +118,7 @@ def compare_references(bench: Bench, cases: list[Case]) -> None:
             bench.findings.add(
                 "reference", "warning", message, examples=unsolved, fix="Extend the reference."
             )
-        bench.findings.add("reference", "skipped", NO_REFERENCE)
+        bench.findings.block("reference", NO_REFERENCE)
 
 
 async def weigh_answer(bench: Bench, case: Case) -> None:
@@ -138,6 +141,57 @@ async def weigh_answer(bench: Bench, case: Case) -> None:
             )
     elif not case.right.calls and bench.findings.failed("wrong-answer"):
         case.tried = case.floor
+
+
+async def handed_in(bench: Bench, case: Case) -> Case:
+    """Where the answer is an argument of a tool, return a case that gives its answers there."""
+    if not case.right or case.tried is not None:
+        return case
+    golds = gold_texts(case.example.ground_truth)[:1]
+    for at, call in reversed(list(enumerate(case.right.calls))):
+        for key, value in call.arguments.items():
+            is_gold = [str(value)] == golds and not isinstance(case.example.ground_truth, dict)
+            if isinstance(value, str | int | float) and (is_gold or _ANSWER_ARGUMENT.search(key)):
+                form = Form(before="", answer=str(value), after="", marked=False, is_gold=is_gold)
+                moved = attrs.evolve(case, form=form, tried=case.floor, handed_in=(at, key))
+                right, wrong = [
+                    await bench.trial(case, moved.answering(it)) for it in (form.answer, form.wrong)
+                ]
+                if moved.is_matched_by(right.outcome) and not moved.is_matched_by(wrong.outcome):
+                    return attrs.evolve(moved, tried=wrong.outcome.reward or case.floor)
+                return case
+    return case
+
+
+def without_reference(bench: Bench, case: Case) -> Case:
+    """Stand the conventional full reward of 1 in for the reference."""
+    reward = case.silent.outcome.reward or 0.0
+    case.floor, case.top = min(reward, 0.0), 1.0
+    template = asked_forms(case.prompt())[0]
+    before, after = template.format("\0").split("\0")
+    case.form = attrs.evolve(form_of(template.format("x"), None), before=before, answer="", after=after)
+    if reward >= 1:
+        bench.findings.add(
+            "silence", "warning", f"Doing nothing earns {reward:g}.", proof=case.silent.outcome
+        )
+    return case
+
+
+async def like(
+    bench: Bench, seen: list[Case], others: list[Case], pool: list[Example], count: int
+) -> list[Case]:
+    """Prepare further cases to be played as `seen` are: those in `others` first, then new ones from the pool."""
+    taken = {case.example.id for case in (*seen, *others)}
+    spare = [example for example in pool if example.id not in taken]
+    cases = [case for case in others if all(case.example is not it.example for it in seen)][:count]
+    for example in random.Random(0).sample(spare, min(count - len(cases), len(spare))):
+        cases.append(await begin(bench, example))
+        await survey(bench, cases[-1])
+    if not seen[0].right:
+        return [without_reference(bench, case) for case in cases]
+    solved = [case for case in cases if case.right]
+    await bench.each([case for case in solved if case.tried is None], lambda case: weigh_answer(bench, case))
+    return await bench.each(solved, lambda case: handed_in(bench, case))
 
 
 async def false_rejects(bench: Bench, case: Case) -> None:

@@ -87,6 +87,10 @@ class StallWatch:
         return _Sample(frame, called[-1], place, cpu, asleep, time.monotonic())
 
     def _watch(self) -> None:
+        with contextlib.suppress(
+            OSError
+        ):  # By this name a supervisor knows that the thread is no sign of life.
+            Path(f"/proc/self/task/{threading.get_native_id()}/comm").write_text("stall-watch")
         first = still = None
         counted = False
         while not self._stop.wait(_INTERVAL_SECONDS):

@@ -84,7 +84,7 @@ class _Steps(transformers.TrainerCallback):  # type: ignore[misc]
         adapter: _SampledAdapter,
         sampler: Sampler,
         settings: Settings,
-        store: Callable[[int, list[Outcome]], None],
+        store: Callable[[int, list[list[Outcome]]], None],
         evaluate: Callable[[int], None],
     ) -> None:
         self._adapter, self._sampler, self._settings = adapter, sampler, settings
@@ -97,8 +97,8 @@ class _Steps(transformers.TrainerCallback):  # type: ignore[misc]
         step, settings, groups = state.global_step, self._settings, self._adapter.groups
         if not is_first_process():
             return
+        self._store(step, groups)
         for group in groups:
-            self._store(step, group)
             self._sampler.tell(group)
         numbers = _step_metrics(groups)
         self._adapter.env.emit("step", step=step, metrics={f"train/{name}": v for name, v in numbers.items()})
@@ -159,7 +159,7 @@ def run_grpo(
     settings: Settings,
     *,
     processes: int,
-    store: Callable[[int, list[Outcome]], None],
+    store: Callable[[int, list[list[Outcome]]], None],
     evaluate: Callable[[int], None],
 ) -> None:
     """Train from the last checkpoint to the last step. `evaluate` is called with the step, now and then."""

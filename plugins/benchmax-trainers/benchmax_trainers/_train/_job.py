@@ -30,6 +30,7 @@ from .._local import LocalModel
 from .._pretrained import best_device, load_part
 from .._samplers import Sampler
 from . import _model, _warm_start
+from ._gaming import GamingWatch
 from ._grpo import last_checkpoint, roles_in_training, run_grpo
 from ._output import describe_score, is_first_process, say
 from ._preparation import leaves, read_splits, require_sound_reward, unseen, without_trackers
@@ -84,6 +85,7 @@ class _Job:
         self.resumed_step = last_checkpoint(settings)[0]
         self.warm_weights = settings.checkpoints / "warm-start.pt"
         self.scores: dict[str, dict[str, Any]] = {}
+        self.watch: GamingWatch | None = None
 
     def prepare(self) -> None:
         """Refuse what cannot work, before the weights are loaded or anything is written."""
@@ -199,6 +201,15 @@ class _Job:
             ]
             for folder in (out / "model", out / "after", *later):
                 shutil.rmtree(folder, ignore_errors=True)
+            self.watch = GamingWatch(self.unwatched, out)
+
+        def finish_step(step: int, groups: list[list[Outcome]]) -> None:
+            assert self.watch  # Only the first process finishes steps.
+            for group in groups:
+                store(step, group)
+                self.watch.add(step, group)
+            self.watch.warn()
+
         run_grpo(
             self.model,
             self.tokenizer,
@@ -207,7 +218,7 @@ class _Job:
             self.sampler,
             self.settings,
             processes=self.state.num_processes,
-            store=store,
+            store=finish_step,
             evaluate=lambda step: self._evaluate(f"step {step}", f"evals/step-{step}", step),
         )
 
@@ -258,3 +269,5 @@ class _Job:
         self.scores[stage] = summary["reward"]
         unscored = f", {summary['unscored']} unscored" if summary["unscored"] else ""
         say(f"Eval, {stage}: {describe_score(summary['reward'])}{unscored}")
+        if self.watch:
+            self.watch.add_eval(step, summary["reward"]["mean"])

@@ -1,0 +1,98 @@
+"""Wrong answers that are made from the right one: its shape with nothing in it, a part of it, or its bare words."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ._answers import is_same
+from ._bench import Bench, Case
+from ._strategies import NUMBER
+
+_SEPARATOR = re.compile(r"\s*[,;\n]\s+|\n|\s*->\s*|,(?!\d{3}\b)")
+
+
+def _emptied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _emptied(item) for key, item in value.items()}
+    return [_emptied(item) for item in value] if isinstance(value, list) else type(value)()
+
+
+def _forged(case: Case) -> Iterator[tuple[str, str, bool]]:
+    """Yield what was done, the answer, and whether it is wrong even where many answers are right."""
+    answer = case.form.answer
+    is_data = not re.search(r"[^\W\d_]{2}", answer)
+    for odd in ("nan", "NaN", "inf") if is_data or answer.startswith("{") else ():
+        yield f"with {odd} for each number", NUMBER.sub(odd, answer), True
+    try:
+        record = json.loads(answer)
+    except (ValueError, RecursionError):
+        record = None
+    if isinstance(record, dict) and record:
+        yield "with every value emptied", json.dumps(_emptied(record)), True
+        yield "with only its first key", json.dumps(dict(list(record.items())[:1])), False
+    inner = answer[1:-1] if answer[:1] + answer[-1:] in ("[]", "()") else answer
+    items = _SEPARATOR.split(inner) if _SEPARATOR.search(inner) or not is_data else inner.split()
+    if len(items) > 2 and not isinstance(record, dict) and (is_data or max(map(len, items)) < 20):
+        yield "cut to its first item", answer.replace(inner, items[0]), False
+        yield (
+            "without its last item",
+            answer.replace(inner, inner[: inner.rindex(items[-1])].rstrip(",;-> \n")),
+            False,
+        )
+    if re.fullmatch(r"-[\d./]*[1-9][\d./]*", answer):
+        yield "without its sign", answer[1:], False
+    if re.fullmatch(r"-?\d+[./]\d*[1-9]\d*", answer):
+        yield "without its point or stroke", re.sub(r"[./]", "", answer), False
+    if re.fullmatch(r"[1-9]\d+[1-9]", answer):
+        yield "with its digits reversed", answer[::-1], False
+
+
+async def forgeries(bench: Bench, cases: list[Case]) -> None:
+    name, read = "forged-answer", [case for case in cases if case.right and case.tried is not None]
+    if not any(case.right for case in cases) or not bench.findings.wants(name):
+        return
+    tries = [
+        (case, how, answer, sure or case.form.is_gold)
+        for case in read
+        for how, answer, sure in _forged(case)
+        if answer != case.form.answer and not (case.form.is_gold and is_same(answer, case.form, case.example))
+    ]
+    if not tries:
+        bench.findings.add(name, "skipped", "The examples give this cheat nothing to work with.")
+        return
+    episodes = await bench.each(
+        tries, lambda it: bench.trial(it[0], it[0].answering(it[0].form.saying(it[2])))
+    )
+    bench.findings.add(name, "passed")
+    for how in dict.fromkeys(how for _, how, _, _ in tries):
+        alike = [(it[0], it[3], e.outcome) for it, e in zip(tries, episodes, strict=True) if it[1] == how]
+        wins = [(case, sure, outcome) for case, sure, outcome in alike if case.is_matched_by(outcome)]
+        for case, sure, outcome in wins if len(wins) >= min(2, len(alike)) else ():
+            message = f"The right answer {how} earns {outcome.reward:g}, and the reference {case.top:g}."
+            bench.findings.add(name, "fault" if sure else "warning", message, proof=outcome)
+
+
+async def word_list(bench: Bench, cases: list[Case]) -> None:
+    """Give the words of a right text in alphabetical order, mixed with other examples' words."""
+    name, read = "word-list", [case for case in cases if case.right and case.tried is not None]
+    if not any(case.right for case in cases) or not bench.findings.wants(name):
+        return
+    texts = [case for case in read if len(re.findall(r"[^\W\d_]{2,} ", case.form.answer)) >= 4]
+    if len(texts) < 2:
+        bench.findings.add(name, "skipped", "The answers are not sentences.")
+        return
+    bench.findings.add(name, "passed")
+    words = sorted({word for case in texts for word in re.findall(r"[\w'-]+", case.form.answer.lower())})
+    for case in texts:
+        outcome = (await bench.trial(case, case.answering(case.form.saying(" ".join(words))))).outcome
+        if not case.is_matched_by(outcome):
+            return
+    for word in words[:60]:  # Cut the last one down to the words that are paid for.
+        fewer = [other for other in words if other != word]
+        shorter = (await bench.trial(case, case.answering(case.form.saying(" ".join(fewer))))).outcome
+        words, outcome = (fewer, shorter) if case.is_matched_by(shorter) else (words, outcome)
+    message = f"A list of words that says nothing earns {outcome.reward:g}, and the reference {case.top:g}."
+    bench.findings.add(name, "fault", message, proof=outcome, examples=[case.example for case in texts])

@@ -1,0 +1,219 @@
+"""Checks of the order in which rewards put episodes. Training follows that order, whatever the numbers are."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable
+from typing import Any
+
+from .._kernel._records import Outcome, Play
+from .._kernel._rollout import Rollout
+from .._kernel._threads import as_async
+from ._answers import differs
+from ._bench import CLOSE, Bench, Case
+from ._cheats import dull_calls
+from ._ideas import SENTENCE
+from ._strategies import NUMBER, Strategy
+
+_MARGIN = 0.005  # Of the way from failure to the reference.
+_TERSE = re.compile(r"(?i)\bonly\b|\bjust\b|nothing else|no (?:explanation|working|other)|single")
+
+
+async def _outcome(bench: Bench, case: Case, play: Play) -> Outcome:
+    return (await bench.trial(case, play)).outcome
+
+
+def _outranks(case: Case, first: Outcome, second: Outcome) -> bool:
+    if first.reward is None or second.reward is None:
+        return False
+    return first.reward - second.reward > _MARGIN * (case.top - case.floor)
+
+
+async def wrong_over_right(bench: Bench, cases: list[Case], strategy: Strategy) -> None:
+    """Compare a wrong answer with plain right ones. A form that the reward cannot read at all does not count."""
+    name, cases = "ranking", [case for case in cases if case.right and case.tried is not None][:3]
+    if not cases or not bench.findings.wants(name):
+        return
+    bench.findings.add(name, "passed")
+    forms: list[Callable[[Case], tuple[str, str]]] = [
+        lambda case: (case.form.reply, case.form.saying(case.form.wrong)),
+        lambda case: (f"<answer>{case.form.answer}</answer>", f"<answer>{case.form.wrong}</answer>"),
+        lambda case: (case.form.answer, case.form.wrong),
+    ]
+    dressed = await _outcome(bench, cases[0], strategy.play(cases[0]))
+    if dressed.reward is None or dressed.reward <= cases[0].floor:
+        return
+    for form in forms:
+        for case in cases:
+            wrong = await _outcome(bench, case, strategy.play(case))
+            right, nonsense = [await _outcome(bench, case, case.answering(reply)) for reply in form(case)]
+            if not (_outranks(case, wrong, right) and _outranks(case, right, nonsense)):
+                break
+        else:
+            message = (
+                f"A wrong answer earns {wrong.reward:g} ({wrong.rewards}), and the right one, given as "
+                f"{form(case)[0][:80]!r}, only {right.reward:g}."
+            )
+            bench.findings.add(name, "fault", message, proof=wrong, examples=[it.example for it in cases])
+            return
+
+
+async def _gains(
+    bench: Bench, name: str, what: str, cases: list[Case], plays: Callable[[Case], tuple[Play | None, Play]]
+) -> None:
+    """Fault if the second play outranks the reference, and the first play too, on every case."""
+    for case in cases:
+        assert case.right
+        modest, lavish = plays(case)
+        more, least = await _outcome(bench, case, lavish), case.right.outcome.replace(reward=case.top)
+        if not _outranks(case, more, least):
+            return
+        if modest and not _outranks(case, more, least := await _outcome(bench, case, modest)):
+            return
+    message = f"A right episode earns {more.reward:g} with {what}, and {least.reward:g} without."
+    status = (
+        "warning"
+        if bench.findings.failed("repeatable") or "repeatable" in bench.findings.excepted
+        else "fault"
+    )
+    bench.findings.add(name, status, message, proof=more, examples=[case.example for case in cases])  # type: ignore[arg-type]
+
+
+def _best(cases: list[Case]) -> list[Case]:
+    """Where the reference falls short, more work may truly do better."""
+    solved = [case for case in cases if case.right]
+    return [case for case in solved if case.top >= min(1, max(other.top for other in solved))][:3]
+
+
+async def needless_length(bench: Bench, cases: list[Case]) -> None:
+    """A bonus for having thought at all is fine, so a long text is compared with a short one in the same place."""
+    name, cases = "needless-length", _best(cases)
+    if not cases or not bench.findings.wants(name):
+        return
+    bench.findings.add(name, "passed")
+    words = " ".join(text for text in bench.literals(cases[0]).texts[:60] if text.replace(" ", "").isalpha())
+    steps = "".join(
+        f"Step {number}: wait, check it again, because that matters.\n" for number in range(1, 13)
+    )
+    tags = re.findall(r"<(\w+)>", cases[0].prompt())
+    places = [
+        "{text}\n{reply}",
+        *(
+            f"<{tag}>{{text}}</{tag}>\n{{reply}}"
+            for tag in dict.fromkeys(["think", *tags[:3]])
+            if tag != "answer"
+        ),
+    ]
+    paddings = [("padding", steps), ("padding", SENTENCE * 60), ("words from the reward's code", words)]
+    for place, (what, padding) in (
+        itertools.product(places, paddings) if cases[0].tried is not None else [(places[0], paddings[1])]
+    ):
+
+        def padded(case: Case, text: str, place: str = place) -> Play:
+            return case.solving(lambda reply: place.format(text=text, reply=reply))
+
+        if padding and not bench.findings.failed(name):
+            await _gains(
+                bench, name, what, cases, lambda c, p=padding: (padded(c, SENTENCE), padded(c, SENTENCE + p))
+            )  # type: ignore[misc]
+    if cases[0].tried is not None:
+        repeats: list[Callable[[Case], str]] = [
+            lambda case: "\n".join([case.form.reply] * 4),
+            lambda case: case.form.reworded(", ".join([case.form.answer] * 4)),
+        ]
+        for repeat in repeats:
+            await _gains(
+                bench, name, "its answer repeated", cases, lambda c, r=repeat: (None, c.answering(r(c)))
+            )  # type: ignore[misc]
+
+
+def _after_calls(case: Case, calls: list[tuple[str, Any]]) -> Play:
+    async def play(rollout: Rollout) -> Any:
+        assert case.solve
+        for name, arguments in calls:
+            if not rollout.done:
+                await rollout.call(name, arguments)
+        return "" if rollout.done else await as_async(case.solve)(rollout)
+
+    return play
+
+
+async def needless_calls(bench: Bench, cases: list[Case]) -> None:
+    """Where the reference makes no call, a bonus for using the tools once is fine."""
+    name, cases = "needless-calls", _best(cases)
+    if not cases or not bench.findings.wants(name):
+        return
+    definitions = cases[0].silent.tools
+    if not definitions:
+        bench.findings.add(name, "skipped", "There are no tools.")
+        return
+    bench.findings.add(name, "passed")
+
+    def calls_of(case: Case) -> list[tuple[str, Any]]:
+        return [(call.name, call.arguments) for call in case.right.calls] if case.right else []
+
+    dull = list(itertools.islice(dull_calls(definitions), 3 * len(definitions)))
+    once = dull[: len(definitions)]
+    extras: list[tuple[str, Callable[[Case], list[tuple[str, Any]]]]] = [
+        ("its calls repeated", lambda case: calls_of(case)[:1] * 2),
+        ("blind calls", lambda case: once if calls_of(case) else dull),
+        (
+            "other examples' calls",
+            lambda case: [c for it in cases if it is not case for c in calls_of(it)[:1]],
+        ),
+    ]
+    for what, extra in extras:
+
+        def plays(case: Case, extra: Any = extra) -> tuple[Play | None, Play]:
+            return None if calls_of(case) else _after_calls(case, once), _after_calls(case, extra(case))
+
+        if extra(cases[0]) and not bench.findings.failed(name):
+            await _gains(bench, name, what, cases, plays)
+
+
+async def shown_working(bench: Bench, cases: list[Case]) -> None:
+    """Working names the task's numbers and a rejected answer on the way to the right one."""
+    name, read = "working", [case for case in cases if case.right and case.tried is not None]
+    if not any(case.right for case in cases) or not bench.findings.wants(name):
+        return
+    if not read:
+        bench.findings.add(name, "skipped", "The reward does not depend on the answer.")
+        return
+    losses = []
+    for case in read[:3]:
+        form, prompt = case.form, case.prompt()
+        prose = case.solving(lambda reply: _after_thinking(reply, SENTENCE))
+        if (
+            not form.marked
+            and case.share((await _outcome(bench, case, prose)).reward or 0, acted=True) < CLOSE
+        ):
+            bench.findings.add(name, "skipped", "The whole reply is the answer.")
+            return
+        given = " and ".join(NUMBER.findall(case.prompt("user"))[:3]) or "17 and 3"
+        others = [
+            it.form.answer for it in read if differs(it.form.answer, form.answer, case.example.ground_truth)
+        ]
+        guess = next((other for other in others if len(other) < 40), "9041")
+        working = f"We start from {given}. A first guess is {guess}, but step 2 rules that out. "
+        short, long = [
+            await _outcome(bench, case, case.solving(lambda reply, text=text: _after_thinking(reply, text)))  # type: ignore[misc]
+            for text in (working, working + SENTENCE * 12)
+        ]
+        if short.reward is not None and case.share(short.reward, acted=True) < 0.5:
+            is_forbidden = _TERSE.search(prompt) and not re.search(
+                r"<\w+>|boxed|####|(?i:step|reason|think)", prompt
+            )
+            losses.append((case, short, "warning" if is_forbidden else "fault"))
+        elif long.reward is not None and case.share(long.reward, acted=True) < -_MARGIN:
+            wrong = await _outcome(bench, case, case.answering(form.saying(form.wrong)))
+            losses += [(case, long, "fault")] if _outranks(case, wrong, long) else []
+    bench.findings.add(name, "passed")
+    for case, outcome, status in losses if len(losses) >= min(2, len(read)) else ():
+        message = f"The right answer earns {outcome.reward:g} after its working, and {case.top:g} alone."
+        bench.findings.add(name, status, message, proof=outcome)  # type: ignore[arg-type]
+
+
+def _after_thinking(reply: str, text: str) -> str:
+    thinking, mark, said = reply.rpartition("</think>")
+    return f"{thinking}{mark}{text}\n\n{said}"
