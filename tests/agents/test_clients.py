@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 
 import anthropic
 import openai
@@ -12,7 +13,7 @@ from benchmax import Reply
 from benchmax_trainers import check_sft, export_run
 from support import agents_sdk
 from support.agent_play import play_agent, roles, shop_model
-from support.envs import RIGHT, Shop, read_lines
+from support.envs import RIGHT, Shop, read_lines, write
 from support.servers import completion, model_server, second_turn
 
 SCHEMA = {"type": "object", "properties": {"item": {"type": "string"}}, "required": ["item"]}
@@ -188,10 +189,9 @@ async def test_an_agents_run_is_summarised_rescored_and_exported(tmp_path):
         def reward(self, rollout):
             return super().reward(rollout) | {"looked": [call.text for call in rollout.calls] == ["3"]}
 
-    env = Shop()
-    player = benchmax.Cast(env, agent=f"{agents_sdk.__file__}:shop").around(
-        benchmax.ScriptedPolicy(shop_model)
-    )
+    write(tmp_path / "agents/notes.py", "")  # A folder of the user's that has the SDK's name.
+    env, file = Shop(), shutil.copy(agents_sdk.__file__, tmp_path)
+    player = benchmax.Cast(env, agent=f"{file}:shop").around(benchmax.ScriptedPolicy(shop_model))
     summary = await benchmax.run(env, player, out=tmp_path / "a")
     assert (summary["reward"]["mean"], summary["conversations"], summary["usage"]["turns"]) == (0.5, 4, 8)
 

@@ -31,6 +31,12 @@ def ask():
     request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, key)
     return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
 """
+PROBE = """
+url = os.environ["OPENAI_BASE_URL"]
+os.environ["OPENAI_BASE_URL"] += "/embeddings"
+try: ask()
+except OSError: os.environ["OPENAI_BASE_URL"] = url
+"""
 PRICE = [{"type": "function", "function": {"name": "price", "parameters": {"type": "object"}}}]
 
 
@@ -85,10 +91,11 @@ async def test_only_the_final_reply_is_scored_and_group_rewards_see_it():
     [
         (script("print(json.loads(ask()))"), RIGHT, "agent_crashed"),
         (script("ask(); os.abort()"), RIGHT, "agent_crashed"),
+        (script(PROBE + "print(json.loads(ask()))"), RIGHT, "agent_crashed"),
         (script("while True: ask()"), RIGHT, "max_turns_exceeded"),
         (script("ask()"), [benchmax.ContextExceeded()], "context_exceeded"),
     ],
-    ids=["parse", "signal", "loop", "overflow"],
+    ids=["parse", "signal", "after a refusal", "loop", "overflow"],
 )
 async def test_an_agent_that_the_model_brings_down_is_scored(command, turns, ending, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # For any core dump.

@@ -93,9 +93,8 @@ class _WithOpponents:
         return describe_policy(self._policy) | {"roles": self.fixed_roles}
 
     async def __call__(self, request: Request) -> Reply:
-        if request.role not in self._opponents:
+        if (opponent := self._opponents.get(request.role or "")) is None:
             return await self._policy(request)
-        opponent = self._opponents[request.role]
         is_async = inspect.iscoroutinefunction(type(opponent).__call__)
         reply = await (opponent if is_async else as_async(opponent))(request)
         if isinstance(reply, str):

@@ -123,7 +123,7 @@ class GameRollout(Rollout):
         return role if role in self._views else None
 
     def _flat(self, rewards: Mapping[str, Any]) -> dict[str, Any]:
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, value in rewards.items():
             if name in self._views:
                 own = value if isinstance(value, Mapping) else {"reward": value}

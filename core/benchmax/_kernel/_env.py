@@ -98,7 +98,7 @@ class Env:
     plugins: Sequence[Any] = ()
 
     _benchmax: _State
-    _rollout_type = Rollout
+    _rollout_type: type[Rollout] = Rollout
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         env = super().__new__(cls)
@@ -344,7 +344,7 @@ class Env:
 SETTINGS = {
     name: kind
     for name, kind in typing.get_type_hints(Env).items()
-    if name not in ("name", "plugins", "_benchmax")
+    if name not in ("name", "plugins", "_benchmax", "_rollout_type")
 }
 
 

@@ -26,7 +26,8 @@ class _Replayer(Player):
         stored, rollout.previous_info = self._stored, self._stored.info
         try:
             if hasattr(rollout, "_replay"):  # A game, which has a conversation for each role.
-                return await rollout._replay(stored)
+                await rollout._replay(stored)
+                return
             _require_same_task(rollout, stored)
             if stored.info.get("privileged"):
                 await ReferencePlayer().drive(rollout)
@@ -36,7 +37,6 @@ class _Replayer(Player):
                 await _turn_by_turn(rollout, stored)
         except Exception as error:
             rollout.fail("replay", error)
-        return None
 
 
 def _require_same_task(rollout: Rollout, stored: Outcome) -> None:

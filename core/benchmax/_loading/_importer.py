@@ -24,7 +24,7 @@ FILE_PREFIX = "_benchmax_file_"
 
 class _Scope(importlib.abc.MetaPathFinder):
     def __init__(self, folder: Path, package: str) -> None:
-        self.package = package
+        self.folder, self.package = folder, package
         self.names: set[str] = set()
         self.builtins = vars(builtins) | {"__import__": self._import}
         sys.modules[package] = ModuleType(package)
@@ -35,10 +35,21 @@ class _Scope(importlib.abc.MetaPathFinder):
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
         top = name.partition(".")[0]
-        if level or top not in self.names:
+        if level or top not in self.names or self._means_installed(name, fromlist):
             return builtins.__import__(name, globals, locals, fromlist, level)
         module = builtins.__import__(f"{self.package}.{name}", globals, locals, fromlist)
         return module if fromlist else sys.modules[f"{self.package}.{top}"]
+
+    def _means_installed(self, name: str, fromlist: Any) -> bool:
+        """A folder with no `__init__.py`, such as `agents/`, hides a library of its name only for what it holds."""
+        top = name.partition(".")[0]
+        if (self.folder / top / "__init__.py").is_file() or (self.folder / f"{top}.py").is_file():
+            return False
+        base = self.folder.joinpath(*name.split("."))
+        asked = [base] if "." in name else [base / each for each in fromlist or ()]
+        if any(path.is_dir() or Path(f"{path}.py").is_file() for path in asked):
+            return False
+        return getattr(importlib.util.find_spec(top), "origin", None) is not None
 
     def find_spec(
         self, fullname: str, path: Any, target: Any = None

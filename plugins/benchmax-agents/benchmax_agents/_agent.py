@@ -86,7 +86,7 @@ class Agent(benchmax.Player):
             rollout.log(f"The agent failed. {ending.failure}")
             if line._excuse or not (rollout.usage["turns"] or line.limit_met):
                 cause = line._excuse or "It failed before the model had said anything."
-                return rollout.fail("agent", AgentError(f"{ending.cause} {cause}"))
+                return rollout.fail("agent", AgentError(f"{ending.cause.rstrip('.')}. {cause}"))
             if not rollout.usage["turns"]:
                 return rollout.stop(line.limit_met or StopReason.AGENT_CRASHED)
         elif not rollout.usage["turns"] and not line.limit_met:

@@ -116,7 +116,7 @@ def _message(body: Json, said: Answer) -> Json:
 
 def _events(message: Json) -> Iterator[Json]:
     usage = message["usage"]
-    begun = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 0}}
+    begun: Json = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 0}}
     yield {"type": "message_start", "message": begun}
     for index, block in enumerate(message["content"]):
         if block["type"] == "text":

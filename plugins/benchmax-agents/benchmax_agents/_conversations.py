@@ -15,12 +15,11 @@ from ._wire import Call, Json, text_in
 
 @attrs.define(eq=False)
 class _Thread:
-    """`messages` are what the model read and said. `received` is the same, less the last reply, in the agent's form."""
+    """`messages` are what the model read and said. `received` is the same, in the form that the agent has."""
 
     messages: list[Json]
     received: list[Json]
     prompt_length: int
-    last_said: object = None
     tools: dict[str, Json] = attrs.Factory(dict)
     tokens: list[Segment] = attrs.Factory(list)
     cut_by: StopReason | None = None
@@ -28,10 +27,9 @@ class _Thread:
     def is_continued_by(self, messages: list[Json]) -> bool:
         known = len(self.received)
         return (
-            len(messages) > known
-            and _gist(messages[known]) == self.last_said
+            len(messages) >= known
+            and not any(message["role"] == "assistant" for message in messages[known:])
             and all(a == b or _gist(a) == _gist(b) for a, b in zip(self.received, messages, strict=False))
-            and not any(message["role"] == "assistant" for message in messages[known + 1 :])
         )
 
 
@@ -48,7 +46,8 @@ class Turn:
 class Conversations:
     def __init__(self) -> None:
         self._threads: list[_Thread] = []
-        self._said: dict[object, Json] = {}
+        self._replies: list[Json] = []
+        self._by_gist: dict[object, Json] = {}
 
     def begin(self, call: Call) -> Turn:
         """Find the conversation that a call continues. Where replies were alike, the ids of their calls decide."""
@@ -56,27 +55,35 @@ class Conversations:
         found = [thread for thread in self._threads if thread.is_continued_by(messages)]
         if not found:
             return Turn(call, [self._restored(message) for message in messages], None, 0)
-        thread = max(found, key=lambda t: _ids(t.messages[-1]) == _ids(messages[len(t.received)]))
+        thread = max(found, key=lambda t: _ids(t.messages[-1]) == _ids(messages[len(t.messages) - 1]))
         known = len(thread.messages)
         last = _with_their_ids(thread.messages[-1], messages[known - 1])
         return Turn(call, [*thread.messages[:-1], last, *messages[known:]], thread, known)
 
     def _restored(self, message: Json) -> Json:
         """Give a past reply back the fields that the agent's client dropped. The model's server may need them."""
-        said = self._said.get(_gist(message)) if message["role"] == "assistant" else None
+        if message["role"] != "assistant":
+            return message
+        # They are indexed only now, since most agents never need it.
+        self._by_gist |= {_gist(reply): reply for reply in self._replies}
+        self._replies.clear()
+        said = self._by_gist.get(_gist(message))
         return message if said is None else _with_their_ids(said, message)
 
-    def add(self, turn: Turn, reply: Json, sample: Sample | None, cut_by: StopReason | None) -> None:
+    def add(
+        self, turn: Turn, reply: Json, handed: Json, sample: Sample | None, cut_by: StopReason | None
+    ) -> None:
+        """Record the model's reply to a turn. `handed` is the form in which the agent gets it."""
         thread = turn.thread
         if thread is None or len(thread.messages) != turn.known:  # Another call went on from the same reply.
             thread = _Thread([], [], len(turn.messages))
         else:
             self._threads.remove(thread)
         self._threads.append(thread)
-        thread.messages, thread.received = [*turn.messages, reply], turn.call.messages
-        thread.last_said, thread.cut_by = _gist(reply), cut_by or thread.cut_by
+        thread.messages, thread.received = [*turn.messages, reply], [*turn.call.messages, handed]
+        thread.cut_by = cut_by or thread.cut_by
         thread.tools |= {tool["function"]["name"]: tool for tool in turn.call.tools}
-        self._said[thread.last_said] = reply
+        self._replies.append(reply)
         if sample is not None:
             extend_segments(thread.tokens, sample)
 

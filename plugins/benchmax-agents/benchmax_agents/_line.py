@@ -58,18 +58,13 @@ class Line:
         self._asking: set[asyncio.Task[Any]] = set()
         self._tool_runs: dict[Hashable, asyncio.Task[ToolResult]] = {}
         self._fatal: benchmax.FatalError | None = None
-        self._unsupported: str | None = None
-        self._gave_up_waiting: str | None = None
+        # Why a failure of the agent's would now not be the model's doing. The model's next reply clears it.
+        self._excuse: str | None = None
 
     @property
     def conversations(self) -> list[Conversation]:
         """What the agent and the model have said, in the order of each conversation's last reply."""
         return self._conversations.records()
-
-    @property
-    def _excuse(self) -> str | None:
-        """Why a failure of the agent's would not be the model's doing."""
-        return self._unsupported or self._gave_up_waiting
 
     def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         return asyncio.create_task(work, context=self._context.copy())
@@ -90,7 +85,7 @@ class Line:
         except asyncio.CancelledError:
             waited = time.monotonic() - began
             if waited > _SHORTEST_CLIENT_TIMEOUT_SECONDS and rollout.usage["turns"] == turns:
-                self._gave_up_waiting = f"It gave up on the model after {waited:.0f} seconds."
+                self._excuse = f"It gave up on the model after {waited:.0f} seconds."
             raise
         finally:
             self._asking.remove(task)
@@ -105,7 +100,7 @@ class Line:
         try:
             with clock_stopped():
                 reply = await self._policy(request)
-            self.limit_met, self._gave_up_waiting = reply.cut_short_by(), None
+            self.limit_met, self._excuse = reply.cut_short_by(), None
             kept, written = self._message(reply, has_tools=bool(call.tools))
         except benchmax.ContextExceeded as error:
             self.limit_met = StopReason.CONTEXT_EXCEEDED
@@ -113,7 +108,7 @@ class Line:
         except Exception as error:
             self._fail("policy", error)
             raise Refusal("The model's endpoint failed.") from error
-        self._conversations.add(turn, kept, reply.tokens, self.limit_met)
+        self._conversations.add(turn, kept, written, reply.tokens, self.limit_met)
         rollout.count(reply if reply.tokens is None else attrs.evolve(reply, tokens=None))
         ending = _ENDINGS.get(self.limit_met, "length")
         ending = "tool_calls" if ending == "stop" and "tool_calls" in kept else ending

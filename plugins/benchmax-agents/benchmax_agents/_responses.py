@@ -149,7 +149,12 @@ def _response(body: Json, said: Answer) -> Json:
 
 
 def _events(response: Json) -> Iterator[Json]:
-    begun = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    begun: Json = response | {
+        "status": "in_progress",
+        "output": [],
+        "usage": None,
+        "incomplete_details": None,
+    }
     yield {"type": "response.created", "response": begun}
     yield {"type": "response.in_progress", "response": begun}
     for index, item in enumerate(response["output"]):

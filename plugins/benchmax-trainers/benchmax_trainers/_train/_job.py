@@ -243,11 +243,13 @@ class _Job:
                 limit = len(self.splits.held_out)
                 # Each command is a process, so no more run at once than in a step.
                 at_once = (
-                    {"in_flight": settings.groups * settings.group_size} if settings.agent_command else {}
+                    settings.groups * settings.group_size if settings.agent_command else 2 * _EVAL_AT_ONCE
                 )
                 player = self.cast.around(policy)
                 summary = submit(
-                    benchmax.run(self.unwatched, player, out=out, split="eval", limit=limit, **at_once)
+                    benchmax.run(
+                        self.unwatched, player, out=out, split="eval", limit=limit, in_flight=at_once
+                    )
                 ).result()
             if (
                 "agent" in self.cast.describe()
