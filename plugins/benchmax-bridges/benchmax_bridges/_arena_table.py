@@ -12,8 +12,8 @@ from typing import Any
 
 import benchmax
 
+from ._bridge import did_you_mean
 from ._chance import Chance, StandIn, give_own_chance, modules_of
-from ._loading import did_you_mean
 
 _MOST_PLAYERS = 15
 _MOST_PASSES = 1000
@@ -84,8 +84,7 @@ def prepare(game: str, config: dict[str, Any], players: int | None) -> int:
         raise benchmax.UsageError(f"TextArena has no game {game!r}. {did_you_mean(game, ENV_REGISTRY)}")
     entry = ENV_REGISTRY[game].entry_point
     refusals = []
-    # Games print as they load, and standard output is for results.
-    with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr):  # Some print as they are imported.
         try:
             _isolate(entry.partition(":")[0] if isinstance(entry, str) else entry.__module__, game)
             for count in [players] if players else range(1, _MOST_PLAYERS + 1):
@@ -108,8 +107,15 @@ def _isolate(name: str, game: str) -> None:
         )
     for module in [own, *modules_of("textarena")]:
         give_own_chance(module)
+        if module is own or module.__name__.startswith("textarena.envs."):
+            vars(module).setdefault("print", _print_aside)
         if inspect.ismodule(nltk := vars(module).get("nltk")):
             vars(module)["nltk"] = StandIn(nltk, download=functools.partial(_download_once, nltk.download))
+
+
+def _print_aside(*values: Any, **settings: Any) -> None:
+    """Some games print as they are played, and standard output is for results."""
+    print(*values, **{"file": sys.stderr, **settings})
 
 
 _asked_for: set[str] = set()

@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import AsyncIterator, Iterator
-from pathlib import Path
 from typing import Any
 
 import benchmax
 
-from ._loading import code_file, require, requirements_of, the_one
+from ._bridge import the_one
 from ._peer_loop import Ask, PeerLoopEnv, Verdict
 
 _NEEDS_A_SANDBOX = "needs Inspect's sandbox, which benchmax does not start. For container tasks, use harbor."
@@ -36,8 +35,7 @@ class Inspect(PeerLoopEnv):
         score: str | None = None,
         grader: str | None = None,
     ) -> None:
-        self.pip_dependencies = require("inspect", "inspect_ai")
-        self._sources: list[Path] = []
+        self._require("inspect_ai")
         self._task, self._score, self._grader = self._build(task, config or {}), score, grader
         if self._task.sandbox or any(sample.sandbox for sample in self._task.dataset):
             raise benchmax.UsageError(f"The task {task} {_NEEDS_A_SANDBOX}")
@@ -54,13 +52,13 @@ class Inspect(PeerLoopEnv):
         from inspect_ai._util.registry import is_registry_object, registry_lookup
 
         function: Any
-        if file := code_file(self, "task", name):
+        if file := self._import_file("task", name):
             found = {
                 key: value for key, value in vars(file.module).items() if is_registry_object(value, "task")
             }
-            function, self._sources = the_one(file.path, file.name, found, "@task"), [file.path]
+            function = the_one(file.path, file.name, found, "@task")
         elif function := registry_lookup("task", name):
-            self.pip_dependencies += requirements_of(function.__module__)
+            self._imports += (function.__module__,)
         else:
             raise benchmax.UsageError(
                 f"Inspect has no task {name!r}. Give file.py[@function], or PACKAGE/NAME of an installed package."
@@ -68,9 +66,6 @@ class Inspect(PeerLoopEnv):
         # As in Inspect, a task's data is found from its own folder.
         with contextlib.chdir(file.path.parent) if file else contextlib.nullcontext():
             return function(**config)
-
-    def source_paths(self) -> list[Path]:
-        return self._sources
 
     def rows(self, split: str) -> Iterator[benchmax.Example]:
         """A task has one data set, which is given for any split."""

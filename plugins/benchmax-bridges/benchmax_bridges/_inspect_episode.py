@@ -37,8 +37,8 @@ from inspect_ai.util._store import init_subtask_store
 
 import benchmax
 
+from ._bridge import did_you_mean
 from ._inspect_messages import from_completion, to_openai
-from ._loading import did_you_mean
 from ._peer_loop import Ask, Verdict
 
 # A request waits here for as long as the rollout's driver likes, so none may queue behind another or time out.

@@ -8,7 +8,6 @@ import inspect
 import json
 import logging
 from collections.abc import AsyncIterator, Iterator
-from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -16,7 +15,7 @@ import attrs
 
 import benchmax
 
-from ._loading import code_file, require, requirements_of, the_one
+from ._bridge import the_one
 from ._openenv_sessions import InProcess, Json, Server, Source, Step
 from ._seeded import Seeded, note_told, require_same_episode, seed_of
 
@@ -54,7 +53,6 @@ class OpenEnv(Seeded):
     ) -> None:
         super().__init__(**sizes)
         self._url, self._reset = env, reset or {}
-        self._sources: list[Path] = []
         self._in_process: InProcess | None = None
         if not env.startswith(("http://", "https://", "ws://", "wss://")):
             self._in_process = InProcess(self._find_class(env), config or {})
@@ -62,11 +60,11 @@ class OpenEnv(Seeded):
             raise benchmax.UsageError("A server builds its own environment, so it takes no config.")
 
     def _find_class(self, name: str) -> type:
-        self.pip_dependencies = require("openenv", "openenv")
+        self._require("openenv")
         from openenv.core.env_server import Environment
 
-        if file := code_file(self, "env", name):
-            place, module, wanted, self._sources = str(file.path), file.module, file.name, [file.path]
+        if file := self._import_file("env", name):
+            place, module, wanted = str(file.path), file.module, file.name
         else:
             place, _, wanted = name.partition(":")
             try:
@@ -75,7 +73,7 @@ class OpenEnv(Seeded):
                 raise benchmax.UsageError(
                     f"env is a URL that starts with http://, file.py[:Class] or package.module:Class. {error}."
                 ) from error
-            self.pip_dependencies += requirements_of(place)
+            self._imports += (place,)
         found: dict[str, object] = {
             key: value
             for key, value in vars(module).items()
@@ -89,9 +87,6 @@ class OpenEnv(Seeded):
                 cls.__name__,
             )
         return cls  # type: ignore[no-any-return]
-
-    def source_paths(self) -> list[Path]:
-        return self._sources
 
     def rows(self, split: str) -> Iterator[dict[str, Any]]:
         return ({"seed": seed} for seed in self._seeds(split))

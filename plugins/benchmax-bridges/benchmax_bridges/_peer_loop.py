@@ -21,6 +21,7 @@ import referencing
 import benchmax
 from benchmax import Rollout
 
+from ._bridge import Bridge
 from ._seeded import note_told, require_same_episode
 
 Json = dict[str, Any]
@@ -192,7 +193,7 @@ def completion_of(text: str, calls: list[Json], ending: str | None = None) -> Js
     }
 
 
-class PeerLoopEnv(benchmax.Env):
+class PeerLoopEnv(Bridge):
     """The base of the bridges whose peer owns the loop."""
 
     max_turns = 100

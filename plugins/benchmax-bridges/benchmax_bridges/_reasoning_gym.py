@@ -15,7 +15,7 @@ from typing import Any
 import benchmax
 from benchmax_sandbox import Workspace
 
-from ._loading import did_you_mean, require
+from ._bridge import did_you_mean
 from ._seeded import Seeded
 
 _PROGRAM = Path(__file__).with_name("_reasoning_gym_child.py").read_text(encoding="utf-8")
@@ -41,7 +41,7 @@ class ReasoningGym(Seeded):
         self, *, task: dict[str, float] | list[str], config: dict[str, Any] | None = None, **sizes: int
     ) -> None:
         super().__init__(**sizes)
-        self.pip_dependencies = require("reasoning-gym", "reasoning_gym")
+        self._require("reasoning_gym")
         weights = (
             task if isinstance(task, dict) else dict.fromkeys([task] if isinstance(task, str) else task, 1)
         )

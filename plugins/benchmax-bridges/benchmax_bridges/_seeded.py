@@ -8,11 +8,13 @@ from typing import Any
 
 import benchmax
 
+from ._bridge import Bridge
+
 _SPLIT_SEEDS = 1_000_000
 _MAX_SEED = 4000  # numpy takes seeds below 2**32.
 
 
-class Seeded(benchmax.Env):
+class Seeded(Bridge):
     """The base of the bridges that generate their examples.
 
     Args:

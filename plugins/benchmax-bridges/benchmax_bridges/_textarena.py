@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import benchmax
 
 from ._arena_table import Table, prepare
-from ._loading import code_file, require
 from ._seeded import Seeded, note_told, require_same_episode, seed_of
 
 
@@ -32,15 +30,12 @@ class TextArena(Seeded):
         self, *, game: str, players: int | None = None, config: dict[str, Any] | None = None, **sizes: int
     ) -> None:
         super().__init__(**sizes)
-        self.pip_dependencies = require("textarena", "textarena")
-        self._file = code_file(self, "game", game)
-        self._game, self._config = (self._file.name or "") if self._file else game, config or {}
+        self._require("textarena")
+        file = self._import_file("game", game)
+        self._game, self._config = (file.name or "") if file else game, config or {}
         self._players = prepare(self._game, self._config, players)
         # Only now is it known whether this environment has roles.
         self.__class__ = _Solitaire if self._players == 1 else _Contest
-
-    def source_paths(self) -> list[Path]:
-        return [self._file.path] if self._file else []
 
     def rows(self, split: str) -> Iterator[dict[str, Any]]:
         return ({"seed": seed} for seed in self._seeds(split))

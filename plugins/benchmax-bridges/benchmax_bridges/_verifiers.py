@@ -5,13 +5,11 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import AsyncIterator, Iterator
-from pathlib import Path
 from typing import Any
 
 import benchmax
 from benchmax.utils import in_thread
 
-from ._loading import code_file, require, requirements_of
 from ._peer_loop import Ask, PeerLoopEnv, Verdict
 
 
@@ -37,16 +35,15 @@ class Verifiers(PeerLoopEnv):
         eval_size: int = 100,
         train_size: int = 1000,
     ) -> None:
-        self.pip_dependencies = require("verifiers", "verifiers")
+        self._require("verifiers")
         if min(eval_size, train_size) < 1:
             raise benchmax.UsageError("eval_size and train_size must be above 0.")
         self._label, self._unconfined = f"The task set {taskset}", unconfined
         self._splits = {"eval": (0, eval_size), "train": (eval_size, eval_size + train_size)}
-        self._sources: list[Path] = []
         self._env = self._load(self._module_name(taskset), config or {})
 
     def _module_name(self, taskset: str) -> str:
-        if not (file := code_file(self, "taskset", taskset)):
+        if not (file := self._import_file("taskset", taskset)):
             return taskset
         for value in vars(file.module).values():
             if (
@@ -57,7 +54,6 @@ class Verifiers(PeerLoopEnv):
                 raise benchmax.UsageError(
                     f"verifiers starts {value.__name__} by its module's name. Install the task set, and give its id."
                 )
-        self._sources = [file.path]
         return file.module.__name__
 
     def _load(self, name: str, config: dict[str, Any]) -> Any:
@@ -77,7 +73,7 @@ class Verifiers(PeerLoopEnv):
             raise benchmax.UsageError(
                 f"{self._label} was written for verifiers before 0.4, which is not supported."
             )
-        self.pip_dependencies += [] if self._sources else requirements_of(module.__name__)
+        self._imports += () if self._file else (module.__name__,)
         settings = {"taskset": {**config, "id": name}}
         resolved = vf.resolve_env_config(settings)
         agents, harnesses = agent_config_fields(resolved), resolved.agent_harnesses()
@@ -98,9 +94,6 @@ class Verifiers(PeerLoopEnv):
             "client": None,
         }
         return vf.load_environment(vf.resolve_env_config(settings | {role: ours}))
-
-    def source_paths(self) -> list[Path]:
-        return self._sources
 
     def rows(self, split: str) -> Iterator[benchmax.Example]:
         """A task set that ends is given whole for any split. Its own settings may choose one."""
