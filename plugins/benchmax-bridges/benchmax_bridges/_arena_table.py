@@ -83,7 +83,7 @@ def prepare(game: str, config: dict[str, Any], players: int | None) -> int:
     if game not in ENV_REGISTRY:
         raise benchmax.UsageError(f"TextArena has no game {game!r}. {did_you_mean(game, ENV_REGISTRY)}")
     entry = ENV_REGISTRY[game].entry_point
-    refusals = []
+    refusals: list[Exception] = []
     with contextlib.redirect_stdout(sys.stderr):  # Some print as they are imported.
         try:
             _isolate(entry.partition(":")[0] if isinstance(entry, str) else entry.__module__, game)

@@ -67,7 +67,7 @@ class Inspect(PeerLoopEnv):
         with contextlib.chdir(file.path.parent) if file else contextlib.nullcontext():
             return function(**config)
 
-    def rows(self, split: str) -> Iterator[benchmax.Example]:
+    def rows(self, split: str) -> Iterator[Any]:
         """A task has one data set, which is given for any split."""
         return map(_example_of, self._task.dataset)
 

@@ -60,7 +60,8 @@ class PeerLoop:
     async def _ask(self, messages: list[Json], tools: list[Json]) -> Json | None:
         if self._over:
             return None
-        self._answers.append(answer := asyncio.get_running_loop().create_future())
+        answer: asyncio.Future[Json | None] = asyncio.get_running_loop().create_future()
+        self._answers.append(answer)
         functions = {tool["function"]["name"]: tool["function"] for tool in tools}
         self._requests.put_nowait(_Request(messages, functions, answer))
         return await answer

@@ -95,7 +95,7 @@ class Verifiers(PeerLoopEnv):
         }
         return vf.load_environment(vf.resolve_env_config(settings | {role: ours}))
 
-    def rows(self, split: str) -> Iterator[benchmax.Example]:
+    def rows(self, split: str) -> Iterator[Any]:
         """A task set that ends is given whole for any split. Its own settings may choose one."""
         tasks = iter(self._env.taskset)
         if not self._env.taskset.bounded:
