@@ -23,7 +23,7 @@ HUMANEVAL = DATA / "humaneval/HumanEval.jsonl.gz"
 async def passes(env, example, program):
     (outcome,) = await env.run_group(example, benchmax.ScriptedPolicy(f"```python\n{program}\n```"))
     assert outcome.scored, outcome.error
-    return outcome.reward == 1, outcome.info.get("failure", "")
+    return outcome.reward == 1, outcome.info.get("reasons", {}).get("correct", "")
 
 
 def own_solutions():

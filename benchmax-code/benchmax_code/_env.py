@@ -155,7 +155,7 @@ class Code(benchmax.Env):
         else:  # No code has run in the rollout's own workspace, so it is as good as a new one.
             verdict = await run_tests(rollout.resource(Workspace), program, suite, **self._limits)
         if verdict.failure:
-            rollout.info["failure"] = verdict.failure
+            rollout.info.setdefault("reasons", {})["correct"] = verdict.failure
         return {"correct": float(verdict.correct), "tests_passed": verdict.passed / verdict.total}
 
     async def _run(self, rollout: benchmax.Rollout, program: str, suite: Suite) -> Verdict:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 from collections.abc import Mapping
 
@@ -29,3 +30,14 @@ def first_difference(expected: Cells, actual: Cells) -> str | None:
         if not _same(value, actual.get(address, "")):
             return address
     return next((address for address in actual if address not in expected and actual[address] != ""), None)
+
+
+def in_words(value: Comparable) -> str:
+    """A cell's value, for a person to read."""
+    if isinstance(value, dict) and "number" not in value:
+        return str(datetime.date(1899, 12, 30) + datetime.timedelta(min(value["day"], 2_958_465)))
+    if isinstance(value, list):
+        return f"{value[0]:.15g} seconds"
+    if isinstance(value, str):
+        return "a long text" if value.startswith("\0") else f'"{value}"' if value else "nothing"
+    return f"{value['number'] if isinstance(value, dict) else value:.15g}"

@@ -10,7 +10,7 @@ import attrs
 
 import benchmax
 from benchmax_excel._confined.area import Area
-from benchmax_excel._grader import Candidate, Grader, now
+from benchmax_excel._grader import Candidate, Fault, Grader, now
 from benchmax_excel._pool import BadRange, BadWorkbook
 from benchmax_excel._tasks import INPUT, OUTPUT, Case
 from benchmax_sandbox import Sandbox, Workspace, WorkspaceError
@@ -114,11 +114,19 @@ class Episode:
                     output: Candidate | None = Candidate(case.gold, self.areas, now())
                 else:
                     output = await self._replay(case) if first and number > 1 else first
-                fault = await self._grader.fault(output, case.gold) if output else "there is none"
+                fault = await self._grader.fault(output, case.gold) if output else Fault("there is none")
                 if fault:
-                    self.rollout.log(f"The output of test case {number} is wrong: {fault}.")
+                    self._explain(
+                        "correct",
+                        f"The output of test case {number} is wrong: {fault.summary}.",
+                        fault.values,
+                    )
                 verdicts.append(Verdict(fault is None, await self._is_intact(output, case, number)))
         return verdicts
+
+    def _explain(self, reward: str, reason: str, values: str = "") -> None:
+        self.rollout.log(reason)
+        self.rollout.info.setdefault("reasons", {}).setdefault(reward, reason + values)
 
     async def _is_intact(self, output: Candidate | None, case: Case, number: int) -> bool | None:
         if not (kept := await self._grader.to_keep(case, self.areas)):
@@ -126,7 +134,7 @@ class Episode:
         if output is None:
             return False
         if damage := await self._grader.damage(output, kept):
-            self.rollout.log(f"The output of test case {number} is not intact: {damage}.")
+            self._explain("intact", f"The output of test case {number} is not intact: {damage}.")
         return damage is None
 
 

@@ -14,7 +14,7 @@ from typing import Any, Self
 import attrs
 
 from benchmax_excel import _engines
-from benchmax_excel._compare import Cells, first_difference
+from benchmax_excel._compare import Cells, first_difference, in_words
 from benchmax_excel._confined.area import Area
 from benchmax_excel._pool import BadWorkbook, Limits, Overwhelmed, Pool, Waiting
 from benchmax_excel._tasks import Case
@@ -29,6 +29,14 @@ MAX_CACHED_GOLDS = 256
 
 class BadGold(Exception):
     """A gold workbook gives no answer to compare with. The message says why."""
+
+
+@attrs.frozen
+class Fault:
+    """Why an output is wrong. `values` tells of the gold, so it stays out of logs."""
+
+    summary: str
+    values: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -168,8 +176,8 @@ class Grader:
         calculated = facts["missing"] + [cell for cell in facts["dated"] if cell not in errors]
         return {cell: reading["cells"][cell] for cell in calculated}
 
-    async def fault(self, output: Candidate, gold: bytes) -> str | None:
-        """Why the output is wrong, or None if it is right. The reason is for logs, never for the model."""
+    async def fault(self, output: Candidate, gold: bytes) -> Fault | None:
+        """Why the output is wrong, or None if it is right. The reason is never for the model."""
         assert not isinstance(output.areas, str)
         try:
             if output.data == gold:  # The one file whose saved values are known to be Excel's own.
@@ -178,12 +186,12 @@ class Grader:
             expected = await self.expected(gold, output.areas, output.moment)
         except (BadWorkbook, BadGold) as error:
             raise RuntimeError(f"The task cannot be graded: {error}.") from error
-        fault = None
+        fault: Fault | None = None
         for pool in self._pools:
             try:
                 reading = await self._read(output, pool)
             except BadWorkbook as error:
-                fault = f"it cannot be read: {error}"
+                fault = Fault(f"it cannot be read: {error}")
                 if isinstance(error, Overwhelmed):
                     continue
                 break
@@ -217,10 +225,12 @@ class Grader:
         return found
 
     @staticmethod
-    def _difference(expected: Cells, reading: Reading) -> str | None:
+    def _difference(expected: Cells, reading: Reading) -> Fault | None:
         if reading["absent"]:
-            return f"it has no sheet named {reading['absent'][0]!r}"
+            return Fault(f"it has no sheet named {reading['absent'][0]!r}")
         if reading["failure"]:
-            return f"its formulas cannot be calculated: {reading['failure']}"
-        cell = first_difference(expected, reading["cells"])
-        return cell and f"{cell} differs from the gold"
+            return Fault(f"its formulas cannot be calculated: {reading['failure']}")
+        if not (cell := first_difference(expected, reading["cells"])):
+            return None
+        found, wanted = (in_words(cells.get(cell, "")) for cells in (reading["cells"], expected))
+        return Fault(f"{cell} differs from the gold", f" Found {found}, expected {wanted}.")

@@ -134,7 +134,7 @@ class SQL(benchmax.Env):
         with rollout.waiting():
             verdict = await self.grader.agrade(query, example.ground_truth, _database_of(example))
         if verdict.failure:
-            rollout.info["failure"] = verdict.failure
+            rollout.info.setdefault("reasons", {})["correct"] = verdict.failure
         if self.copies and verdict.copies == 0:
             self._unguarded.add(example.source_id or example.id)
         return {"correct": float(verdict.correct), "single_database": float(verdict.single_database)}

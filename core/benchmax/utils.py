@@ -4,6 +4,7 @@ from ._builtin._fences import last_fenced_block
 from ._builtin._mcp import answer_mcp
 from ._data._cells import unpack_cell
 from ._data._text import read_text
+from ._kernel._answer import split_thinking, text_of
 from ._kernel._clock import TimeLimit, clock_stopped
 from ._kernel._files import replacing
 from ._kernel._loops import LoopThread, await_on, on_home_loop, run_sync, wait_on
@@ -34,6 +35,8 @@ __all__ = [
     "replacing",
     "retry_after",
     "run_sync",
+    "split_thinking",
+    "text_of",
     "unpack_cell",
     "wait_on",
 ]

@@ -68,9 +68,37 @@ def make_run(folder, scripts, *, env=Quiz, gold="yes", options=None, limit=None)
     size = len(next(iter(scripts.values())))
     player = benchmax.Player(play, name="scripted")
     work = benchmax.run(made, player, out=folder, group_size=size, in_flight=size, limit=limit)
+    finish(work)
+    return folder
+
+
+def finish(work):
     # Playwright keeps an event loop running in the test's own thread.
     with ThreadPoolExecutor(1) as pool:
         pool.submit(asyncio.run, work).result()
+
+
+def make_training(folder, steps=4):
+    """A training's folder. In step N, N of each group's four siblings are right. Its parts are two quizzes."""
+
+    def player(rights):
+        replies = iter([RIGHT] * rights + [WRONG] * 100)
+        return benchmax.Player(lambda rollout: next(replies), name="scripted")
+
+    async def train():
+        parts = [benchmax.make(Quiz, data=[{"prompt": p, "answer": "yes"}]) for p in ("first", "second")]
+        env = benchmax.Mixture(parts)
+        await benchmax.run(env, player(0), out=folder / "before")
+        async with benchmax.record_training(env, folder / "rollouts", facts={"group_size": 4}) as store:
+            for step in range(1, steps + 1):
+                for example in env.examples():
+                    store(step, await env.run_group(example, player(step), size=4))
+        await benchmax.run(env, player(1), out=folder / "evals/step-2")
+        await benchmax.run(env, player(2), out=folder / "after")
+
+    folder.mkdir(exist_ok=True)
+    (folder / "config.toml").write_text('env = "mix"\n')
+    finish(train())
     return folder
 
 

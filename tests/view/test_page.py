@@ -5,11 +5,12 @@ import json
 import os
 import re
 import shutil
+import subprocess
 
 import pytest
 
-from support import run_cli
-from support.view import MARKUP, RIGHT, TOUR, WRONG, make_run, viewing
+from support import cli_command, run_cli
+from support.view import CRASH, MARKUP, RIGHT, TOUR, WRONG, make_run, make_training, viewing
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -106,6 +107,8 @@ def test_searches_filters_and_sorts(page, tour):
         "q=assistant": [],
         "q=grader+broke": [7],
         "q=iVBOR": [],
+        "q=%3Cthink%3E": [3],
+        "q=reward%3A+RuntimeError": [7],
         "only=tool_errors&tool=chart": [5],
         "tool=chart": [3, 5],
         "only=disadvantaged": [4],
@@ -223,3 +226,143 @@ def test_a_run_with_no_group_yet_opens(page, tmp_path):
         ):
             page.goto(f"{url}#/{view}")
             expect(page.locator(".empty")).to_contain_text(text)
+
+
+def test_a_trainings_curves_lead_to_rollouts_and_an_example_is_followed(page, form, tmp_path):
+    with published(form, make_training(tmp_path / "training")) as url:
+        page.goto(url)
+        expect(page.locator(".figure")).to_have_text(["0.000", "2.000", "4"])
+        reward = page.locator('.card[data-id="Reward"]')
+        expect(reward.locator(".dot.step title")).to_have_text([f"Step {n}: {n / 2:g}" for n in range(1, 5)])
+        expect(reward.locator(".dot.eval title")).to_contain_text(
+            ["before: 0.0", "step 2: 1.0", "after: 2.0"]
+        )
+        expect(reward.locator(".range")).to_have_count(3)
+        expect(page.locator('.card[data-id^="Part"]')).to_have_count(2)
+        flat = page.locator('.card[data-id="Groups with no signal"] .dot title')
+        expect(flat).to_have_text(["Step 1: 0%", "Step 2: 0%", "Step 3: 0%", "Step 4: 100%"])
+        page.locator('.card[data-id^="Part"] .dot.step').nth(2).click()
+        expect_numbers(page, range(17, 21))
+        page.get_by_role("link", name="Across steps").click()
+        labels = ["Eval, before", "Step 1", "Step 2", "Eval, step 2", "Step 3", "Step 4", "Eval, after"]
+        expect(page.locator(".sibling .heading b")).to_have_text(labels)
+        page.get_by_role("link", name="Compare").click()
+        # Both examples gained, but two are too few to tell.
+        expect(page.locator(".figure").nth(2)).to_have_text("+2.000")
+        expect(page.locator(".figure.good, .whisker.good")).to_have_count(0)
+
+
+def test_a_warning_of_gaming_leads_to_its_evidence(page, form, tmp_path):
+    folder = make_run(tmp_path / "run", {f"q{n}": [[RIGHT], [CRASH]] for n in range(12)})
+    with published(form, folder) as url:
+        page.goto(url)
+        page.locator(".sign", has_text="unscored").locator("a").click()
+        expect_numbers(page, range(2, 25, 2))
+
+
+def test_markdown_latex_and_json_are_formatted_until_the_raw_text_is_asked_for(page, form, tmp_path):
+    reply = f"**Half** is $\\frac{{1}}{{2}}$, 2*3*4 costs $5 and $6.\n\n![a](http://pictures.invalid/x)\n{MARKUP}{RIGHT}"
+    folder = make_run(tmp_path / "run", {"q": [[("chart", {"topic": "x"}), reply]]})
+    line = json.loads((folder / "rollouts.jsonl").read_text())
+    line["messages"][-2]["content"] = '{"id":12345678901234567890,"price":1.10}'
+    line["info"] = {"reasons": {"correct": "B2 differs."}}
+    line["conversations"] = [
+        {"role": "critic", "reward": -1, "messages": [{"role": "assistant", "content": "No."}]}
+    ]
+    (folder / "rollouts.jsonl").write_text(json.dumps(line) + "\n")
+    with published(form, folder) as url:
+        page.goto(f"{url}#/rollouts")
+        expect(page.locator(".formatted strong")).to_have_text("Half")
+        expect(page.locator(".formatted mfrac mn")).to_have_text(["1", "2"])
+        expect(page.locator(".formatted")).to_contain_text("2*3*4 costs $5 and $6.")
+        expect(page.locator(".formatted")).to_contain_text(RIGHT)
+        expect(page.locator(".message :is(a, img, script)")).to_have_count(0)
+        assert (
+            page.locator(".tool .text").inner_text() == '{\n  "id": 12345678901234567890,\n  "price": 1.10\n}'
+        )
+        expect(page.locator(".reason")).to_have_text("correct: B2 differs.")
+        expect(page.locator(".conversation")).to_contain_text("Role: critic · reward -1.00assistantNo.")
+        page.get_by_role("button", name="Raw text").click()
+        expect(page.locator(".transcript")).to_contain_text("**Half** is $\\frac{1}{2}$")
+
+
+def test_typing_goes_on_while_the_list_is_redrawn(page, tour):
+    page.goto(f"{tour}#/rollouts")
+    page.locator("input[name=min]").fill("0")
+    page.keyboard.press("Tab")
+    expect_numbers(page, [1, 2, 3, 4, 5, 6, 8])
+    page.keyboard.type("0.1")
+    page.keyboard.press("Enter")
+    expect_numbers(page, [4, 5, 6])
+
+
+def test_a_bar_opens_as_many_rows_as_it_counts_and_groups_opens_the_chosen_one(page, tour):
+    page.goto(tour)
+    expect(page.locator('.card[data-id="pass@k"] td')).to_have_text(["1", "0.625", "2", "0.750"])
+    page.locator("a.bar", has_text="finished").click()
+    expect_numbers(page, [1, 2, 3, 4, 6, 8])
+    page.locator(".list tbody tr").nth(3).click()
+    expect(page.locator(".detail h2")).to_have_text("Rollout 4")
+    page.get_by_role("link", name="Groups").click()
+    expect(page.locator(".sibling .heading b")).to_have_text(["#3", "#4"])
+
+
+@pytest.mark.parametrize("width", [420, 1400])
+def test_a_long_transcript_scrolls_by_key_and_to_a_match(page, tmp_path, width):
+    page.set_viewport_size({"width": width, "height": 700})
+    folder = make_run(tmp_path / "run", {"q": [["line\n" * 300 + f"needle {RIGHT}"]]})
+    with published("file", folder) as url:
+        page.goto(url)
+        assert page.get_by_role("link", name="correct").bounding_box()["height"] < 25
+        page.goto(f"{url}#/rollouts")
+        expect(page.locator(".detail")).to_be_focused()
+        page.keyboard.press("PageDown")
+        scroller = page.locator("main" if width == 420 else ".detail")
+        expect(scroller).not_to_have_js_property("scrollTop", 0)
+        assert scroller.evaluate("node => node.getBoundingClientRect().bottom") <= 700
+        page.goto(f"{url}#/rollouts?q=needle")
+        expect(page.locator("mark")).to_be_in_viewport()
+
+
+SLOW = """
+import asyncio, pathlib, benchmax
+
+class Slow(benchmax.Env):
+    def rows(self, split):
+        return [{"prompt": str(n)} for n in range(3)]
+
+    async def reference(self, rollout):
+        while not pathlib.Path(__file__).with_name(rollout.messages[-1]["content"]).exists():
+            await asyncio.sleep(0.05)
+        return "done"
+
+    def reward(self):
+        return 1
+"""
+
+
+def test_a_live_run_keeps_focus_and_clicks_and_a_killed_one_says_so(page, tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW)
+    command = cli_command("run", tmp_path / "slow.py", "--out", tmp_path / "run")
+    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL) as process:
+        try:
+            while not (tmp_path / "run/rollouts.jsonl").exists():
+                assert process.poll() is None
+                page.wait_for_timeout(100)
+            with viewing(tmp_path / "run") as url:
+                page.goto(f"{url}#/group")
+                expect(page.locator("header")).to_contain_text("live · 0")
+                (tmp_path / "0").touch()
+                expect(page.locator(".sibling")).to_have_count(1)
+                page.get_by_role("button", name="Keys").hover()
+                page.mouse.down()
+                (tmp_path / "1").touch()
+                expect(page.get_by_role("link", name="Next group")).to_be_visible()
+                expect(page.get_by_role("button", name="Keys")).to_be_focused()
+                page.mouse.up()
+                expect(page.locator("dialog")).to_be_visible()
+                os.killpg(process.pid, 9)
+                expect(page.locator("header .chips")).to_have_text("killed")
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, 9)

@@ -48,6 +48,7 @@ def test_the_overview_agrees_with_the_runs_own_summary(show, ask):
             [expected[key] for key in ("mean", "low", "high")]
         )
         assert sum(column["count"] for column in shown["histogram"]) == 7
+    assert {str(k): chance for k, chance in overview["pass_at_k"]} == pytest.approx(summary["pass_at_k"])
     assert dict(overview["stops"]) == summary["stop_reasons"] == {"finished": 6, "max_turns_exceeded": 1}
     assert overview["causes"] == [["reward: RuntimeError", 1, "The grader broke."]]
     assert overview["tools"] == [{"name": "chart", "calls": 4, "rollouts": 2, "errors": 3}]
@@ -137,3 +138,24 @@ def test_a_shared_file_warns_of_its_golds_and_holds_none_with_limit_0(tmp_path):
     for flags, held in (((), True), (("--limit", "0"), False)):
         done = run_cli("view", folder, "--html", path, *flags)
         assert ("CANARY-7731" in path.read_text("utf-8"), "ground truths" in done.stderr) == (held, held)
+
+
+def test_a_shared_file_leaves_the_models_address_out_of_errors_and_logs(tmp_path):
+    folder, path = make_run(tmp_path / "run", TOUR), tmp_path / "run.html"
+    meta = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(meta | {"base_url": "http://gpu-7.internal:8000/v1"}))
+    text = (folder / "rollouts.jsonl").read_text().replace("graded no", "asked gpu-7.internal:8000")
+    error = "Cannot reach http://gpu-7.internal:8000/v1: Connect call failed ('10.1.2.3', 8000)"
+    (folder / "rollouts.jsonl").write_text(text.replace("The grader broke.", error))
+    assert run_cli("view", folder, "--html", path).returncode == 0
+    page = path.read_text("utf-8")
+    assert [part in page for part in ("Cannot reach [address]", "gpu-7", "10.1.2.3")] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "text", ["| a |\n| - |\n| 1 | hidden |", "> " * 40 + "hidden", r"$1 \phantom{hidden}$", "$1 % hidden$"]
+)
+def test_formatting_never_hides_what_a_model_wrote(show, ask, text):
+    show({"q": [[text]]})
+    (part,) = ask("rollouts")["rollouts"][0]["messages"][-1]["parts"]
+    assert "hidden" in json.dumps(part.get("formatted", part["text"]))

@@ -79,6 +79,13 @@ def spoken_spans(text: str, thinking_marks: Marks = ()) -> list[tuple[int, int]]
     return spans if awaited else [*spans, (start, len(text))]
 
 
+def split_thinking(text: str, thinking_marks: Marks = ()) -> list[tuple[bool, str]]:
+    """Divide a model's text into pieces, each with whether it is thinking. The marks are left out."""
+    marks = _grammar(tuple(map(tuple, thinking_marks)))[0]
+    edges = [0, *(edge for span in spoken_spans(text, thinking_marks) for edge in span), len(text)]
+    return [(n % 2 == 0, marks.sub("", text[edges[n] : edges[n + 1]])) for n in range(len(edges) - 1)]
+
+
 def visible_text(content: Any, thinking_marks: Marks = ()) -> str:
     """Return what a model said to the user: no thinking, and no tool calls or results written as text.
 

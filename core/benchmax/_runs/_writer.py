@@ -66,7 +66,8 @@ class RunWriter:
             if names and META not in names:
                 raise UsageError(f"{self.folder} holds other files and is not a run. Choose an empty folder.")
             try:
-                stack.enter_context(filelock.FileLock(self.folder / _LOCK, timeout=0, thread_local=False))
+                # A viewer takes the lock for an instant, to learn whether the run is alive.
+                stack.enter_context(filelock.FileLock(self.folder / _LOCK, timeout=0.2, thread_local=False))
             except filelock.Timeout:
                 raise UsageError(f"Another run is writing to {self.folder}.") from None
             if (self.folder / META).exists():

@@ -86,6 +86,9 @@ class JudgeReward(_RubricPlugin):
             verdicts = await gather(self._judge.score_rollout(rollout, r, view=self.view) for r in rubrics)
         for rubric, verdict in zip(rubrics, verdicts, strict=True):
             rollout.log(f"{self.name}: {rubric.name} scored {verdict.score:g}. {verdict.reasoning}")
+        rollout.info.setdefault("reasons", {})[self._name] = "\n".join(
+            verdict.reasoning for verdict in verdicts
+        )
         return self._named(rubrics, [verdict.reward for verdict in verdicts])
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,16 @@ import benchmax
 class About:
     folder: Path
     meta: dict[str, Any]
+    status: str | None
+    """`run.json`'s, or `killed` if that says `running` and nothing is."""
 
     @classmethod
     def read(cls, folder: str | Path) -> About:
         run = benchmax.Run(folder)
-        return cls(run.folder, run.meta)
+        if run.meta.get("status") != "running" or _is_being_written(run.folder):
+            return cls(run.folder, run.meta, run.meta.get("status"))
+        meta = benchmax.Run(folder).meta  # It may have ended just now.
+        return cls(run.folder, meta, "killed" if meta.get("status") == "running" else meta.get("status"))
 
     @property
     def name(self) -> str:
@@ -32,10 +38,6 @@ class About:
     @property
     def model(self) -> str | None:
         return self.meta.get("model")
-
-    @property
-    def status(self) -> str | None:
-        return self.meta.get("status")
 
     @property
     def tools(self) -> list[str]:
@@ -88,9 +90,23 @@ class About:
         if sources[0] != sources[1]:
             warnings.append(f"The data differ: {sources[0]} in A, {sources[1]} in B.")
         for letter, about in zip("AB", (self, other), strict=True):
-            if about.status in ("running", "interrupted"):
+            if about.status in ("running", "interrupted", "killed"):
                 warnings.append(f"{letter} has not finished.")
         return warnings
+
+
+def _is_being_written(folder: Path) -> bool:
+    """A run holds a lock on its folder for as long as its process lives."""
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    try:
+        with (folder / ".lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return False
 
 
 def _inline(value: Any) -> str:

@@ -14,7 +14,6 @@ import click
 import benchmax
 from benchmax.cli import echo_json, echo_table, json_option, printable
 from benchmax_view._compare import Comparison, Flip, compare
-from benchmax_view._index import RunIndex
 
 if TYPE_CHECKING:
     from benchmax_view._server import Server
@@ -58,11 +57,12 @@ def view_command(
     reward: str | None,
     threshold: float,
 ) -> None:
-    """Look through a run in the browser, or compare it with OTHER."""
+    """Look through a run or a training in the browser, or compare a run with OTHER."""
+    from benchmax_view._shelf import Shelf
     from benchmax_view._site import Site
 
-    runs = [RunIndex(folder) for folder in (run, other) if folder is not None]
-    site = Site(runs, reward=reward, threshold=threshold)
+    shelf = Shelf([run] if other is None else [run, other])
+    site = Site(shelf, reward=reward, threshold=threshold)
     if other is not None:
         site.answer("comparison", {})
     if html is not None:
@@ -79,20 +79,21 @@ def view_command(
 
 def _write(site: Site, path: Path, limit: int) -> None:
     from benchmax_view._page import render
+    from benchmax_view._snapshot import snapshot
 
     if path.suffix.lower() in (".json", ".jsonl"):
         raise benchmax.UsageError(f"{path} could be a run's own file. Choose a name that ends in .html.")
-    snapshot = site.snapshot(limit)
+    content = snapshot(site, limit)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(render(snapshot))
+        path.write_bytes(render(content))
     except OSError as error:
         raise benchmax.UsageError(f"Cannot write {path}: {error.strerror}.") from error
-    for run in snapshot["status"]["runs"]:
+    for run in content["status"]["runs"]:
         if run["shown"] < run["rollouts"]:
             held = f"{run['shown']:,} of the {run['rollouts']:,} transcripts of {printable(run['name'])}"
             click.echo(f"The file holds {held}. Its figures cover them all. See --limit.", err=True)
-    if any(run["shown"] for run in snapshot["status"]["runs"]):
+    if any(run["shown"] for run in content["status"]["runs"]):
         click.echo(_SHARING_NOTE, err=True)
     click.echo(printable(path))
 

@@ -7,7 +7,6 @@ import math
 import os
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import attrs
@@ -16,15 +15,17 @@ import msgspec
 import benchmax
 from benchmax_view._index import RunIndex
 from benchmax_view._messages import snippet
-from benchmax_view._query import number_of
-from benchmax_view._statistics import by_example, estimate_difference, mean, sign_test
+from benchmax_view._statistics import estimate_difference, mean, sign_test
 
 _SIGNIFICANT = 0.05
 
 
 @attrs.frozen(kw_only=True)
 class Difference:
-    """One reward's mean in each run, and B minus A with its 95% interval, over the `examples` in both."""
+    """One reward's mean in each run, and B minus A with its 95% interval, over the `examples` in both.
+
+    It is `conclusive` if the interval excludes 0 and, when few examples changed, the sign test agrees.
+    """
 
     name: str
     a: float
@@ -33,6 +34,7 @@ class Difference:
     low: float | None
     high: float | None
     examples: int
+    conclusive: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -92,9 +94,7 @@ def compare_runs(
 ) -> Comparison:
     if not math.isfinite(threshold):
         raise benchmax.UsageError(f"The threshold must be a finite number, not {threshold}.")
-    names_a, names_b = (
-        dict.fromkeys(chain.from_iterable(r.rewards or () for r in run.rows)) for run in (a, b)
-    )
+    names_a, names_b = a.reward_names, b.reward_names
     shared = [name for name in names_a if name in names_b]
     if reward is not None and reward not in shared:
         raise benchmax.UsageError(f"The runs do not both have a reward {reward!r}. They share: {shared}.")
@@ -107,9 +107,7 @@ def compare_runs(
     main = tables[0]
     if len(main) < len(pairs):
         warnings.append(f"Examples left out because a run did not score them: {len(pairs) - len(main):,}.")
-    changes = [y - x for x, y in main.values() if not math.isclose(x, y, abs_tol=1e-12)]
-    better = sum(change > 0 for change in changes)
-    chance = sign_test(better, len(changes) - better)
+    better, worse = _changes(main)
     differences = [
         _difference(name, table) for (name, _), table in zip(columns, tables, strict=True) if table
     ]
@@ -117,10 +115,9 @@ def compare_runs(
     flipped.sort(key=lambda name: (-abs(main[name][1] - main[name][0]), name))
     gained = [name for name in flipped if main[name][1] >= threshold]
     lost = [name for name in flipped if main[name][1] < threshold]
-    first = {row.example: row for row in a.rows}
+    first = dict(a.sql("SELECT example, min(n) FROM rollouts GROUP BY example"))
 
     def flips(names: Sequence[str]) -> list[Flip]:
-        rows = [first[name] for name in names]
         return [
             Flip(
                 example_id_a=row.example,
@@ -130,7 +127,7 @@ def compare_runs(
                 a=main[row.example][0],
                 b=main[row.example][1],
             )
-            for row, line in zip(rows, a.lines(rows), strict=False)
+            for row, line in a.load(first[name] for name in names)
         ]
 
     return Comparison(
@@ -139,12 +136,12 @@ def compare_runs(
         metric=reward or "reward",
         threshold=threshold,
         warnings=a.about.differences(b.about) + warnings,
-        conclusion=_conclusion(differences[0], len(changes), chance) if main else "Nothing to compare",
+        conclusion=_conclusion(differences[0], better, worse) if main else "Nothing to compare",
         paired=len(main),
         better=better,
-        worse=len(changes) - better,
-        same=len(main) - len(changes),
-        sign_test_p=chance,
+        worse=worse,
+        same=len(main) - better - worse,
+        sign_test_p=sign_test(better, worse),
         differences=differences if main else [],
         gained=flips(gained),
         lost=flips(lost),
@@ -154,7 +151,7 @@ def compare_runs(
 def _pair(a: RunIndex, b: RunIndex) -> tuple[dict[str, str], list[str]]:
     """Return B's example id for each of A's, and what differs in the data."""
     prints_a, prints_b = _fingerprints(a), _fingerprints(b)
-    ids_a, ids_b = ({row.example for row in run.rows} for run in (a, b))
+    ids_a, ids_b = (set(_example_ids(run)) for run in (a, b))
     pairs = {name: name for name in sorted(ids_a & ids_b)}
     warnings = []
     if not pairs:
@@ -171,18 +168,24 @@ def _pair(a: RunIndex, b: RunIndex) -> tuple[dict[str, str], list[str]]:
         if changed := sum(x[position] != y[position] for x, y in both):
             warnings.append(f"The data differ. Paired examples with another {part}: {changed:,}.")
     for letter, run in zip("AB", (a, b), strict=True):
-        if unscored := sum(row.reward is None for row in run.rows):
-            warnings.append(f"Unscored rollouts in {letter}, left out: {unscored:,} of {len(run.rows):,}.")
+        if unscored := run.tallies.causes.total():
+            warnings.append(
+                f"Unscored rollouts in {letter}, left out: {unscored:,} of {run.tallies.rollouts:,}."
+            )
         if run.damaged:
             warnings.append(f"Damaged lines in {letter}, left out: {run.damaged:,}.")
     return pairs, warnings
+
+
+def _example_ids(run: RunIndex) -> list[str]:
+    return [name for (name,) in run.sql("SELECT DISTINCT example FROM rollouts")]
 
 
 def _fingerprints(run: RunIndex) -> dict[str, tuple[bytes, bytes]]:
     def digest(value: object) -> bytes:
         return hashlib.blake2b(msgspec.json.encode(value, order="sorted"), digest_size=12).digest()
 
-    examples = run.examples(dict.fromkeys(row.example for row in run.rows))
+    examples = run.examples(_example_ids(run))
     return {example.id: (digest(example.messages), digest(example.ground_truth)) for example in examples}
 
 
@@ -195,22 +198,35 @@ def _by_prompt(prints: dict[str, tuple[bytes, bytes]]) -> dict[bytes, str]:
 def _paired_means(
     a: RunIndex, b: RunIndex, pairs: dict[str, str], key: str
 ) -> dict[str, tuple[float, float]]:
-    in_a, in_b = (by_example(run.rows, number_of(key)) for run in (a, b))
-    return {x: (mean(in_a[x]), mean(in_b[y])) for x, y in pairs.items() if x in in_a and y in in_b}
+    in_a, in_b = (dict(run.means_by_example(key)) for run in (a, b))
+    return {x: (in_a[x], in_b[y]) for x, y in pairs.items() if x in in_a and y in in_b}
+
+
+def _changes(table: dict[str, tuple[float, float]]) -> tuple[int, int]:
+    """Count the examples that got better, and those that got worse."""
+    rises = [y > x for x, y in table.values() if not math.isclose(x, y, abs_tol=1e-12)]
+    return sum(rises), len(rises) - sum(rises)
+
+
+def _too_few(better: int, worse: int) -> bool:
+    """A few examples that all moved alike give a narrow interval by luck, so the count must bear it out."""
+    return better + worse < 30 and sign_test(better, worse) >= _SIGNIFICANT
 
 
 def _difference(name: str, table: dict[str, tuple[float, float]]) -> Difference:
     centre, low, high = estimate_difference([y - x for x, y in table.values()])
     a, b = (mean(side) for side in zip(*table.values(), strict=True))
-    return Difference(name=name, a=a, b=b, mean=centre, low=low, high=high, examples=len(table))
+    clear = low is not None and high is not None and not low <= 0 <= high and not _too_few(*_changes(table))
+    return Difference(
+        name=name, a=a, b=b, mean=centre, low=low, high=high, examples=len(table), conclusive=clear
+    )
 
 
-def _conclusion(difference: Difference, changed: int, chance: float) -> str:
-    if not changed:
+def _conclusion(difference: Difference, better: int, worse: int) -> str:
+    if not better + worse:
         return "Every example scored the same"
-    # A few examples that all moved alike give a narrow interval by luck, so the count must bear it out.
-    if difference.low is None or difference.high is None or (changed < 30 and chance >= _SIGNIFICANT):
-        return "Too few examples changed, or too evenly, to tell the runs apart"
-    if difference.low > 0 or difference.high < 0:
+    if difference.conclusive:
         return f"B scores {'higher' if difference.mean > 0 else 'lower'} than A"
+    if _too_few(better, worse):
+        return "Too few examples changed, or too evenly, to tell the runs apart"
     return "No clear difference: the interval includes 0"

@@ -7,20 +7,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from benchmax.utils import split_thinking
+from benchmax.utils import text_of as text_of
+
 Json = dict[str, Any]
+Marks = Sequence[tuple[str, str]]
 
 # How the core begins the result of a call that failed.
 ERROR_PREFIX = "Error: "
-_THINK = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
 _IMAGE = re.compile(r"data:image/(?:png|jpe?g|gif|webp);base64,[A-Za-z0-9+/=\s]*")
-
-
-def text_of(content: Any) -> str:
-    if isinstance(content, str):
-        return content
-    if isinstance(content, list):
-        return "".join(str(part.get("text") or "") for part in content if isinstance(part, dict))
-    return "" if content is None else str(content)
 
 
 def calls_of(message: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
@@ -34,7 +29,7 @@ def calls_of(message: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
             yield str(call.get("id")), str(function.get("name")), text
 
 
-def present(messages: Sequence[Json], *, erred: bool) -> list[Json]:
+def present(messages: Sequence[Json], *, erred: bool, thinking_marks: Marks = ()) -> list[Json]:
     """Return the transcript for the page. `erred` says whether any of its tool calls failed."""
     names: dict[str, str] = {}
     shown = []
@@ -42,13 +37,15 @@ def present(messages: Sequence[Json], *, erred: bool) -> list[Json]:
         role, content = str(message.get("role")), message.get("content")
         parts: list[Json] = []
         if thinking := text_of(message.get("reasoning_content") or message.get("reasoning")).strip():
-            parts.append({"thinking": thinking})
+            parts.append({"thinking": thinking, "apart": True})  # It is not in the message's text.
         for part in content if isinstance(content, list) else [content]:
-            parts.extend(_parts(part, role))
+            parts.extend(_parts(part, role, thinking_marks))
         for call_id, name, arguments in calls_of(message):
             names[call_id] = name
             parts.append({"call": name, "arguments": readable_arguments(arguments)})
         entry: Json = {"role": role, "parts": parts}
+        if role == "assistant" and [text_of(content)] != [p["text"] for p in parts if "text" in p]:
+            entry["raw"] = text_of(content)  # With its marks of thinking.
         if role == "tool":
             entry["tool"] = names.get(str(message.get("tool_call_id")))
             entry["failed"] = erred and text_of(content).startswith(ERROR_PREFIX)
@@ -56,7 +53,7 @@ def present(messages: Sequence[Json], *, erred: bool) -> list[Json]:
     return shown
 
 
-def _parts(part: Any, role: str) -> list[Json]:
+def _parts(part: Any, role: str, thinking_marks: Marks = ()) -> list[Json]:
     if isinstance(part, dict) and "text" not in part:
         image = part.get("image_url")
         address = image.get("url") if isinstance(image, dict) else image
@@ -65,23 +62,10 @@ def _parts(part: Any, role: str) -> list[Json]:
             return [{"image": address}]
         return [{"link": str(address or part.get("type"))[:200]}]
     text = text_of(part["text"] if isinstance(part, dict) else part)
-    return _split_thinking(text) if role == "assistant" else [{"text": text}] if text else []
-
-
-def _split_thinking(text: str) -> list[Json]:
-    """Divide text as the answer parser does, so that what is shown as thinking is what was not graded."""
-    pieces: list[tuple[bool, str]] = []
-    start = settled = 0
-    thinking = False
-    for tag in _THINK.finditer(text):
-        if thinking and not tag[1]:
-            continue
-        pieces.append((thinking, text[start : tag.start()]))
-        if tag[1] and not thinking:
-            pieces[settled:] = [(True, "".join(piece for _, piece in pieces[settled:]))]
-            settled = len(pieces)
-        start, thinking = tag.end(), not tag[1]
-    pieces.append((thinking, text[start:]))
+    if role != "assistant":
+        return [{"text": text}] if text else []
+    # The answer parser divides it, so what is shown as thinking is what was not graded.
+    pieces = split_thinking(text, thinking_marks)
     parts = [
         {"thinking" if hidden else "text": piece.strip("\n")} for hidden, piece in pieces if piece.strip()
     ]

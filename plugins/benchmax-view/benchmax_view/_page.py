@@ -8,7 +8,7 @@ from importlib import resources
 
 import msgspec
 
-_SCRIPTS = ("dom", "data", "charts", "overview", "transcript", "rollouts", "compare", "app")
+_SCRIPTS = ("dom", "data", "charts", "overview", "training", "transcript", "rollouts", "compare", "app")
 _NOTHING, _SELF = "'none'", "'self'"
 
 

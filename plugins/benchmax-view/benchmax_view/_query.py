@@ -3,86 +3,108 @@
 from __future__ import annotations
 
 import math
-import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from benchmax_view._index import Row, RunIndex
+from benchmax_view._index import RunIndex
 from benchmax_view._messages import readable_arguments
+from benchmax_view._rows import Line, Row, decode_line, row_of
 
-_ONLY: dict[str, Callable[[Row], object]] = {
-    "scored": lambda row: row.reward is not None,
-    "unscored": lambda row: row.reward is None,
-    "flat": lambda row: row.flat,
-    "tool_errors": lambda row: row.tool_errors,
-    "advantaged": lambda row: (row.advantage or 0) > 0,
-    "disadvantaged": lambda row: (row.advantage or 0) < 0,
+_ONLY = {
+    "scored": "reward NOTNULL",
+    "unscored": "reward ISNULL",
+    "flat": "flat",
+    "tool_errors": "tool_errors",
+    "advantaged": "advantage > 0",
+    "disadvantaged": "advantage < 0",
 }
-_NUMBERS = ("n", "reward", "advantage", "length", "turns", "calls", "seconds")
 _UNSEARCHED = frozenset(["role", "type", "id", "tool_call_id", "image_url"])
 _KEPT_SEARCHES = 8
 
 
-def number_of(name: str) -> Callable[[Row], float | None]:
-    """Return the getter of a column: one of `_NUMBERS`, or `rewards.NAME`."""
-    if name.startswith("rewards."):
-        part = name.removeprefix("rewards.")
-        return lambda row: row.rewards.get(part) if row.rewards else None
-    if name not in _NUMBERS:
-        raise ValueError(f"There is no column {name!r}.")
-    return operator.attrgetter(name)
+class Selection:
+    """The rollouts that match a query, in the order asked for. A query that makes no sense raises ValueError."""
+
+    def __init__(self, run: RunIndex, query: Mapping[str, str]) -> None:
+        conditions = _conditions(run, query) or [("1",)]
+        sort = query.get("sort", "n")
+        key = run.column(sort.removeprefix("-"))
+        self._run, self._values = run, [value for _, *values in conditions for value in values]
+        self._rows = f"FROM rollouts WHERE {' AND '.join(condition[0] for condition in conditions)}"
+        self._order = f"ORDER BY {key} {'DESC' if sort.startswith('-') else 'ASC'} NULLS LAST, n"
+        (self.total,) = run.sql(f"SELECT count(*) {self._rows}", *self._values).fetchone()
+
+    def numbers(self, offset: int, limit: int) -> list[int]:
+        query = f"SELECT n {self._rows} {self._order} LIMIT ? OFFSET ?"
+        return [n for (n,) in self._run.sql(query, *self._values, limit, offset)]
+
+    def position(self, number: int) -> int | None:
+        ordered = self._run.sql(f"SELECT n {self._rows} {self._order}", *self._values)
+        return next((position for position, (n,) in enumerate(ordered) if n == number), None)
 
 
-def select(run: RunIndex, query: Mapping[str, str]) -> list[Row]:
-    """Return the rows that match, in the order asked for. A query that makes no sense raises ValueError."""
-    rows = run.groups.get(query["group"], []) if "group" in query else run.rows
-    for field in {"stop", "cause", "example"} & set(query):
-        rows = [row for row in rows if getattr(row, field) == query[field]]
+def _conditions(run: RunIndex, query: Mapping[str, str]) -> list[tuple[Any, ...]]:
+    """Return each condition as SQL, followed by the values that it takes."""
+    found: list[tuple[Any, ...]] = [
+        (f"{field} = ?", query[field]) for field in ("stop", "cause", "example", "part") if field in query
+    ]
+    if "group" in query:
+        siblings = run.siblings(query["group"]) or [0]
+        found.append(("n BETWEEN ? AND ?", siblings[0], siblings[-1]))
+    if "step" in query:
+        found.append(("step = ?", float(query["step"])))
+    if "ids" in query:
+        ids = query["ids"].split(" ")[:1000]
+        found.append((f"id IN ({', '.join('?' * len(ids))})", *ids))
     if only := query.get("only"):
         if only not in _ONLY:
             raise ValueError(f"There is no filter {only!r}.")
-        rows = list(filter(_ONLY[only], rows))
+        found.append((_ONLY[only],))
     if tool := query.get("tool"):
-        rows = [row for row in rows if tool in (row.failed_tools if only == "tool_errors" else row.tools)]
+        found.append(
+            (f"? IN (SELECT value FROM json_each({'failed_' * (only == 'tool_errors')}tools))", tool)
+        )
     if "min" in query or "max" in query:
         low, high = float(query.get("min", -math.inf)), float(query.get("max", math.inf))
-        measure = number_of(query.get("metric", "reward"))
-        rows = [row for row in rows if (value := measure(row)) is not None and low <= value <= high]
-    if phrase := query.get("q"):
-        found = _search(run, phrase.lower())
-        rows = [row for row in rows if row.n in found]
-    sort = query.get("sort", "n")
-    if sort == "n":
-        return rows
-    key: Any = number_of(sort.removeprefix("-"))
-    known = sorted((row for row in rows if key(row) is not None), key=key, reverse=sort.startswith("-"))
-    return known + [row for row in rows if key(row) is None]
-
-
-def _search(run: RunIndex, phrase: str) -> set[int]:
-    """Return the numbers of the rollouts that hold a phrase. A repeated search reads only what is new."""
-    done, found = run.searches.pop(phrase, (0, set()))
-    rows = run.rows[done:]
-    # These characters are the same in JSON as in text, so most lines can be ruled out undecoded.
-    plain = max(re.findall(r"[a-z0-9 _.,:-]*", phrase), key=len).encode()
-    raws = run.file.read_many((row.offset, row.size) for row in rows)
-    likely = [row for row, raw in zip(rows, raws, strict=False) if plain in raw.lower()]
-    for row, line in zip(likely, run.lines(likely), strict=False):
-        if _holds([row.id, row.example, row.source, row.cause, line.error, line.logs, line.messages], phrase):
-            found.add(row.n)
-    run.searches[phrase] = (len(run.rows), found)
-    if len(run.searches) > _KEPT_SEARCHES:
-        del run.searches[next(iter(run.searches))]
+        found.append((f"{run.column(query.get('metric', 'reward'))} BETWEEN ? AND ?", low, high))
+    if phrase := query.get("q", "").lower():
+        _search(run, phrase)
+        found.append(("n IN (SELECT n FROM found WHERE phrase = ?)", phrase))
     return found
 
 
-def _holds(values: list[Any], phrase: str) -> bool:
+def _search(run: RunIndex, phrase: str) -> None:
+    """Put the rollouts that hold a phrase in the table `found`. A repeated search reads only what is new."""
+    done = run.searched.pop(phrase, 0)
+    # These characters are the same in JSON as in text, so most lines can be ruled out undecoded. A cause is
+    # put together from several fields, so an unscored rollout cannot.
+    plain = max(re.findall(r"[a-z0-9 _.,:-]*", phrase), key=len).encode()
+    if done < run.tallies.rollouts:
+        raws = run.file.read_many(run.sql("SELECT start, size FROM rollouts WHERE n > ?", done))
+        for (n, cause), raw in zip(
+            run.sql("SELECT n, cause FROM rollouts WHERE n > ?", done), raws, strict=True
+        ):
+            if (cause or plain in raw.lower()) and phrase in searchable(
+                row_of(line := decode_line(raw)), line
+            ):
+                run.sql("INSERT OR IGNORE INTO found VALUES (?, ?)", phrase, n)
+    run.searched[phrase] = run.tallies.rollouts
+    if len(run.searched) > _KEPT_SEARCHES:
+        del run.searched[oldest := next(iter(run.searched))]
+        run.sql("DELETE FROM found WHERE phrase = ?", oldest)
+
+
+def searchable(row: Row, line: Line) -> str:
+    """Return all that a search looks through, in lower case. A shared file holds this same text."""
+    error = row.cause and f"{row.cause}: {(line.error or {}).get('message')}"
+    others = [thread.messages for thread in (*(line.conversations or ()), line.episode) if thread]
+    values: list[Any] = [row.id, row.example, row.source, error, line.logs, line.messages, others]
+    texts = []
     while values:
         value = values.pop()
         if isinstance(value, str):
-            if phrase in value.lower():
-                return True
+            texts.append(value)
         elif isinstance(value, list):
             values.extend(value)
         elif isinstance(value, dict):
@@ -90,4 +112,4 @@ def _holds(values: list[Any], phrase: str) -> bool:
             # Arguments are JSON inside JSON, where a quote or a newline is still escaped.
             if isinstance(arguments := value.get("arguments"), str) and "\\" in arguments:
                 values.append(readable_arguments(arguments))
-    return False
+    return "\n".join(texts).lower()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socketserver
+import sqlite3
 import sys
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -47,7 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif address.path.startswith("/api/"):
             try:
                 answer = self.server.site.answer(address.path[5:], dict(parse_qsl(address.query)))
-            except (ValueError, OSError, benchmax.UsageError) as error:
+            except (ValueError, OSError, sqlite3.Error, benchmax.UsageError) as error:
                 self._send(400, "text/plain", str(error).encode(errors="replace"))
             else:
                 self._send(200, "application/json", msgspec.json.encode(answer))

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import collections
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import benchmax
-from benchmax_view._index import Row
+from benchmax_view._index import RunIndex
 
 Estimate = tuple[float, float | None, float | None]
 
+# SQL for a fraction below 1 that orders whole numbers as a shuffle would, the same way each time.
+SHUFFLED = "({} * 2654435761 % 4294967296 / 4294967296.0)"
 _BINS = 20
 
 
@@ -37,33 +38,22 @@ def estimate_difference(differences: Collection[float]) -> Estimate:
     return (centre, centre, centre) if len(set(differences)) == 1 else (centre, centre + low, centre + high)
 
 
-def by_example(rows: Iterable[Row], measure: Callable[[Row], float | None]) -> dict[str, list[float]]:
-    values: dict[str, list[float]] = collections.defaultdict(list)
-    for row in rows:
-        if (value := measure(row)) is not None:
-            values[row.example].append(value)
-    return values
-
-
-def histogram(values: Iterable[float]) -> list[dict[str, Any]]:
+def histogram(run: RunIndex, key: str) -> list[dict[str, Any]]:
     """Return equal bins. A bin's `low` and `high` are the extremes really in it, so that they select it."""
-    counts = collections.Counter(values)
-    least, span = min(counts), max(counts) - min(counts)
-    bins: list[list[float]] = [[] for _ in range(_BINS if 0 < span < math.inf else 1)]
-    for value in counts:
-        bins[min(int((value - least) / span * _BINS), _BINS - 1) if len(bins) > 1 else 0].append(value)
+    values = f"(SELECT {run.column(key)} AS value FROM rollouts) WHERE value NOTNULL"
+    least, most = run.sql(f"SELECT min(value), max(value) FROM {values}").fetchone()
+    size, span = (_BINS, most - least) if 0 < most - least < math.inf else (1, 1.0)
+    place = f"min(CAST((value - ?) / ? * {size} AS INTEGER), {size - 1})"
+    query = f"SELECT {place} AS place, min(value), max(value), count(*) FROM {values} GROUP BY place"
+    held = {place: rest for place, *rest in run.sql(query, least, span)}
     return [
-        {
-            "low": min(held, default=None),
-            "high": max(held, default=None),
-            "count": sum(counts[v] for v in held),
-        }
-        for held in bins
+        dict(zip(("low", "high", "count"), held.get(n, (None, None, 0)), strict=True)) for n in range(size)
     ]
 
 
-def correlation(xs: Sequence[float], ys: Sequence[float]) -> float | None:
+def correlation(points: Sequence[tuple[float, float]]) -> float | None:
     """Return Pearson's r, or None when either side never varies."""
+    xs, ys = [x for x, _ in points], [y for _, y in points]
     if len(set(xs)) < 2 or len(set(ys)) < 2:
         return None
     x_mean, y_mean = mean(xs), mean(ys)

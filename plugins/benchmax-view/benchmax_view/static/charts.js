@@ -36,34 +36,40 @@ function extent(values) {
   return high - low > 1e-9 * Math.max(Math.abs(high), 1) ? [low, high] : [low - 1, high + 1];
 }
 
-// `dots` and `line` hold {x, y}. A dot may have an href and a label.
-function plot({ dots = [], line = [], xLabel, logX = false }) {
+// `dots` and `line` hold {x, y}. A dot may have an href, a label, a kind, and an interval from `low` to `high`.
+// `second` is another line, and `reach` a value that the y axis must include.
+function plot({ dots = [], line = [], second = [], xLabel, yLabel = "Reward", logX = false, reach = 0, show = short }) {
   const [width, height, left, right, top, bottom] = [440, 190, 42, 14, 10, 36];
   const warp = logX ? (x) => Math.log10(Math.max(x, 1)) : (x) => x;
-  const all = [...dots, ...line];
+  const all = [...dots, ...line, ...second];
   const [x0, x1] = extent(all.map((p) => warp(p.x)));
-  const [y0, y1] = extent([0, ...all.map((p) => p.y)]);
+  const [y0, y1] = extent([0, reach, ...all.flatMap((p) => [p.y, p.low ?? p.y, p.high ?? p.y])]);
   const px = (x) => left + 6 + ((warp(x) - x0) / (x1 - x0)) * (width - left - right - 12);
   const py = (y) => height - bottom - 5 - ((y - y0) / (y1 - y0)) * (height - top - bottom - 5);
   const powers = [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7].flatMap((p) => (x1 - x0 > 3 ? [p] : [p, 3 * p]));
   const xTicks = logX ? powers.filter((x) => warp(x) >= x0 && warp(x) <= x1) : ticks(x0, x1).filter(Number.isInteger);
-  const dot = (p) => h("circle.dot", { cx: px(p.x), cy: py(p.y), r: 3, onclick: () => (location.hash = p.href) },
+  const dot = (p) => h(`circle.dot.${p.kind ?? ""}`,
+    { cx: px(p.x), cy: py(p.y), r: p.kind === "eval" ? 4 : 3, onclick: () => (location.hash = p.href) },
     h("title", p.label));
-  return h("svg.plot", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `Reward by ${xLabel}` },
-    ticks(y0, y1).map((y) => [
-      h("line.grid", { x1: left, x2: width - right, y1: py(y), y2: py(y) }),
-      h("text", { x: left - 6, y: py(y) + 3.5, "text-anchor": "end" }, short(y)),
-    ]),
-    xTicks.map((x) => h("text", { x: px(x), y: height - bottom + 13, "text-anchor": "middle" }, short(x))),
-    h("text", { x: (left + width - right) / 2, y: height - 4, "text-anchor": "middle" }, xLabel),
-    dots.map(dot),
-    line.length > 1 && h("path.mean", { d: "M" + line.map((p) => `${px(p.x)},${py(p.y)}`).join("L") }));
+  const path = (points, kind) =>
+    points.length > 1 && h(`path.mean.${kind}`, { d: "M" + points.map((p) => `${px(p.x)},${py(p.y)}`).join("L") });
+  return h("svg.plot", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${yLabel} by ${xLabel}` },
+    h("g",
+      ticks(y0, y1).map((y) => [
+        h("line.grid", { x1: left, x2: width - right, y1: py(y), y2: py(y) }),
+        h("text", { x: left - 6, y: py(y) + 3.5, "text-anchor": "end" }, show(y)),
+      ]),
+      xTicks.map((x) => h("text", { x: px(x), y: height - bottom + 13, "text-anchor": "middle" }, short(x))),
+      h("text", { x: (left + width - right) / 2, y: height - 4, "text-anchor": "middle" }, xLabel),
+      dots.map((p) => p.low != null && h("line.range", { x1: px(p.x), x2: px(p.x), y1: py(p.low), y2: py(p.high) }))),
+    h("g", path(line, ""), path(second, "eval")),
+    h("g", dots.map(dot)));
 }
 
 // An estimate and its interval, drawn against zero.
-function whisker({ mean, low, high }, reach) {
+function whisker({ mean, low, high, conclusive }, reach) {
   const x = (value) => 80 + (74 * value) / (reach || 1);
-  const kind = low > 0 ? "good" : high < 0 ? "bad" : "muted";
+  const kind = conclusive ? tone(mean) : "muted";
   return h(`svg.whisker.${kind}`, { viewBox: "0 0 160 18", "aria-hidden": "true" },
     h("line.grid", { x1: 80, x2: 80, y1: 0, y2: 18 }),
     low != null && h("line.span", { x1: x(low), x2: x(high), y1: 9, y2: 9 }),

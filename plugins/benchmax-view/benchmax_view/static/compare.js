@@ -17,10 +17,10 @@ async function comparePage() {
   if (!c.paired) return h(".page", warnings, h("p.empty", "The runs have no scored example in common."));
   const total = c.differences[0];
   const reach = (d) => Math.max(Math.abs(d.mean), Math.abs(d.low ?? 0), Math.abs(d.high ?? 0));
-  const side = (letter, n, run, mean) => tile(`${letter}: ${run.name}`, number(mean), run.model ?? "", link("overview", { run: n }));
+  const side = (letter, n, run, mean) => tile(`${letter}: ${run.name}`, number(mean), run.model ?? "", link("overview", { run: status.compared[n] }));
   return h(".page", warnings,
     h(".tiles", side("A", 0, c.a, total.a), side("B", 1, c.b, total.b),
-      tile("B minus A", signed(total.mean), `95%: ${interval(total, signed)}`, null, total.low > 0 ? "good" : total.high < 0 ? "bad" : ""),
+      tile("B minus A", signed(total.mean), `95%: ${interval(total, signed)}`, null, total.conclusive ? tone(total.mean) : ""),
       tile("Examples in both", count(c.paired), `${count(c.better)} better, ${count(c.worse)} worse, ${count(c.same)} the same`)),
     card(c.conclusion, "Each example's mean in B minus its mean in A.",
       table(["", "#A", "#B", "#Difference", "#95% interval", ""], c.differences.map((d, n) => [
@@ -31,11 +31,13 @@ async function comparePage() {
 }
 
 async function pairPage(params) {
-  const sides = await Promise.all([params.a, params.b].map((example, run) => ask("rollouts", { run, example: example ?? " " })));
+  const sides = await Promise.all([params.a, params.b].map((example, n) =>
+    ask("rollouts", { run: status.compared[n], example: example ?? " " })));
   const columns = [];
   // A and B take turns, so that the first two columns already show the change.
   for (let n = 0; sides.some((side) => side.rollouts[n]); n++) {
-    sides.forEach(({ rollouts }, run) => rollouts[n] && columns.push({ rollout: rollouts[n], run, label: `${"AB"[run]} #${rollouts[n].row.n}` }));
+    sides.forEach(({ rollouts }, side) => rollouts[n] && columns.push(
+      { rollout: rollouts[n], run: status.compared[side], label: `${"AB"[side]} #${rollouts[n].row.n}` }));
   }
   if (!columns.length) return h("p.empty", "That example's transcripts are not here.");
   return h(".page.full", h(".heading", h("h2", "One example in both runs")), sideBySide(columns));

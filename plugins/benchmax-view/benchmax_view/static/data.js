@@ -4,9 +4,9 @@ const EMBEDDED = JSON.parse(document.getElementById("data").textContent);
 const PAGE_SIZE = 100;
 
 async function ask(name, params = {}) {
-  const given = Object.entries({ run: route().params.run ?? 0, ...params });
+  const given = Object.entries({ run: route().params.run, ...params });
   const query = Object.fromEntries(given.filter(([, value]) => value != null && value !== ""));
-  if (EMBEDDED) return offline[name](EMBEDDED.runs[query.run] ?? EMBEDDED.runs[0], query);
+  if (EMBEDDED) return offline[name](EMBEDDED.runs[query.run] ?? EMBEDDED.runs[EMBEDDED.status.runs[0].key], query);
   const response = await fetch(`api/${name}?${new URLSearchParams(query)}`);
   if (!response.ok) throw new Error(await response.text());
   return response.json();
@@ -14,12 +14,6 @@ async function ask(name, params = {}) {
 
 function valueOf(row, name) {
   return name.startsWith("rewards.") ? row.rewards?.[name.slice(8)] : row[name];
-}
-
-function wordsOf(value) {
-  if (typeof value === "string") return value;
-  if (value == null || typeof value !== "object") return "";
-  return Object.entries(value).map(([key, item]) => (key === "role" || key === "image" ? "" : wordsOf(item))).join("\n");
 }
 
 // The twin of _query.py. The browser tests put the same questions to both.
@@ -30,21 +24,35 @@ function matches(rollout, query) {
     advantaged: row.advantage > 0, disadvantaged: row.advantage < 0,
   };
   if (query.only && !flags[query.only]) return false;
-  if (["stop", "cause", "group", "example"].some((key) => query[key] && row[key] !== query[key])) return false;
+  if (["stop", "cause", "group", "example", "part"].some((key) => query[key] && row[key] !== query[key])) return false;
+  if (query.step != null && row.step !== Number(query.step)) return false;
+  if (query.ids && !query.ids.split(" ").includes(row.id)) return false;
   if (query.tool && !(query.only === "tool_errors" ? row.failed_tools : row.tools).includes(query.tool)) return false;
   if (query.min != null || query.max != null) {
     const value = valueOf(row, query.metric ?? "reward");
     if (value == null || value < Number(query.min ?? -Infinity) || value > Number(query.max ?? Infinity)) return false;
   }
-  if (!query.q) return true;
-  rollout.words ??= wordsOf([row.id, row.example, row.source, rollout.messages, rollout.logs, rollout.error]).toLowerCase();
-  return rollout.words.includes(query.q.toLowerCase());
+  return !query.q || rollout.words.includes(query.q.toLowerCase());
 }
 
 const offline = {
   status: () => EMBEDDED.status,
   comparison: () => EMBEDDED.comparison,
+  curves: () => EMBEDDED.curves,
   overview: (run) => run.overview,
+  signs: (run) => run.signs,
+  visits(_, { example }) {
+    const visits = EMBEDDED.status.runs.flatMap(({ key, step }) => {
+      const own = EMBEDDED.runs[key].rollouts.filter(({ row }) => row.example === example);
+      return [...new Set(own.map(({ row }) => row.group))].map((id) => {
+        const group = own.filter(({ row }) => row.group === id);
+        const scored = group.filter(({ row }) => row.reward != null).sort((a, b) => b.row.reward - a.row.reward);
+        const mean = scored.length ? scored.reduce((sum, { row }) => sum + row.reward, 0) / scored.length : null;
+        return { run: key, step: group[0].row.step ?? step, mean, rollout: scored[0] ?? group[0] };
+      });
+    });
+    return { visits: visits.sort((a, b) => a.step - b.step) };
+  },
   rows(run, query) {
     const rows = run.rollouts.filter((rollout) => matches(rollout, query)).map((rollout) => rollout.row);
     const sort = query.sort ?? "n";

@@ -17,7 +17,7 @@ function h(spec, props, ...children) {
   if (props?.constructor !== Object) children.unshift(props);
   else {
     for (const [key, value] of Object.entries(props)) {
-      if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
+      if (key.startsWith("on")) node[key] = value;
       else if (key === "style") Object.assign(node.style, value);
       else if (value !== false && value != null) node.setAttribute(key, value === true ? "" : value);
     }
@@ -29,6 +29,48 @@ function fill(node, ...children) {
   const kept = children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
   node.replaceChildren(...kept.map((child) => (child instanceof Node ? child : plain(child))));
   return node;
+}
+
+// Make `node` show `children`, keeping the elements that are already there, and with them focus, scrolling and a
+// click that has begun. An element with a `data-id` or a `name` is only ever matched with its like.
+function update(node, ...children) {
+  updateChildren(node, [...fill(document.createDocumentFragment(), children).childNodes]);
+}
+
+function updateChildren(parent, wanted) {
+  const kindOf = (node) => node.nodeName + (node.getAttribute?.("data-id") ?? node.getAttribute?.("name") ?? "");
+  const due = new Set(wanted.map(kindOf));
+  for (const old of [...parent.childNodes]) if (!due.has(kindOf(old))) old.remove();
+  let place = parent.firstChild;
+  for (const fresh of wanted) {
+    if (place && kindOf(place) === kindOf(fresh)) {
+      updateNode(place, fresh);
+      place = place.nextSibling;
+    } else parent.insertBefore(fresh, place);
+  }
+  while (place) {
+    const next = place.nextSibling;
+    place.remove();
+    place = next;
+  }
+}
+
+function updateNode(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  // A stored rollout never changes, and the reader may have opened parts of it.
+  if (old.hasAttribute("data-fixed")) return;
+  const { value } = fresh;
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const name of fresh.getAttributeNames()) {
+    if (name === "style") old.style.cssText = fresh.style.cssText;
+    else if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
+  }
+  [old.onclick, old.onchange] = [fresh.onclick, fresh.onchange];
+  updateChildren(old, [...fresh.childNodes]);
+  if (old.matches("input, select") && old !== document.activeElement) old.value = value;
 }
 
 const count = (n) => n.toLocaleString("en-US");
@@ -63,7 +105,7 @@ function duration(seconds) {
 }
 
 function card(title, note, ...body) {
-  return h("section.card", h("h2", title), note && h("p.note", note), body);
+  return h("section.card", { "data-id": title }, h("h2", title), note && h("p.note", note), body);
 }
 
 function table(heads, rows) {
@@ -81,7 +123,7 @@ function facts(entries) {
 // The whole state of the page lives in the address, so every view is a link.
 function route() {
   const [, page = "", query = ""] = location.hash.match(/^#\/?([^?]*)\??(.*)$/) ?? [];
-  return { page: page || "overview", params: Object.fromEntries(new URLSearchParams(query)) };
+  return { page, params: Object.fromEntries(new URLSearchParams(query)) };
 }
 
 function link(page, params = {}) {

@@ -21,6 +21,15 @@ function tiles(o) {
       toRows({ only: "flat" })));
 }
 
+function signsView({ signs, note }, run = route().params.run) {
+  return [
+    signs.map((sign) => h("p.alert.sign", h("b", "The reward may be gamed. "), sign.message, " ",
+      sign.rollout_ids.length > 0 && h("a", { href: toRows({ run, ids: sign.rollout_ids.join(" ") }) },
+        `See ${plural(sign.rollout_ids.length, "rollout")}`))),
+    note && h("p.note", note),
+  ];
+}
+
 function rewardsCard(o) {
   const rows = o.rewards.map((r) => [
     h("a", { href: toRows({ sort: r.key }) }, r.key === "reward" ? h("b", "total") : r.name),
@@ -84,22 +93,28 @@ function toolsCard({ tools }) {
 }
 
 async function overviewPage() {
-  const o = await ask("overview");
+  const [o, signs] = await Promise.all([ask("overview"), ask("signs")]);
   const settings = card("Run", null, facts(o.about));
   if (!o.rollouts) return h(".page", h("p.empty", "No group has finished yet."), settings);
   const spent = o.time.reduce((sum, [, seconds]) => sum + seconds, 0);
   return h(".page",
     o.notices.map((notice) => h("p.alert", notice)),
+    signsView(signs),
     tiles(o),
     h(".cards",
       rewardsCard(o),
       lengthCard(o),
-      o.causes.length > 0 && card("Unscored, by cause", "These are faults of the set-up, never of the model.", bars(
+      o.causes.length > 0 && card("Unscored, by cause", 
+        "Most are faults of the set-up. An answer can also crash a reward or a tool, and so escape a low score: read a few.", bars(
         o.causes.map(([label, value]) => ({ label, value, kind: "warn", href: toRows({ cause: label }) })), o.rollouts),
         o.causes.slice(0, 3).map(([label, , message]) => message && h("p.note", h("b", `${label}. `), message))),
-      o.stops.length > 0 && card("Stop reasons", null, bars(o.stops.map(([label, value]) => (
-        { label, value, kind: label === "finished" ? "" : "warn", href: toRows({ stop: label }) })), o.rollouts)),
+      o.stops.length > 0 && card("Stop reasons", "Of the scored rollouts.", bars(o.stops.map(([label, value]) => (
+        { label, value, kind: label === "finished" ? "" : "warn", href: toRows({ stop: label, only: "scored" }) })), o.scored)),
       signalCard(o),
+      o.pass_at_k.length > 0 && card("pass@k", "The chance that at least one of k siblings is right.",
+        table(["k", "#pass@k"], o.pass_at_k.map(([k, chance]) => [count(k), number(chance)]))),
+      o.parts.length > 0 && card("Parts of the mixture", null,
+        bars(o.parts.map(([label, value]) => ({ label, value, href: toRows({ part: label }) })), o.rollouts)),
       toolsCard(o),
       spent > 0 && card("Where the time went", "The mean for one rollout.",
         bars(o.time.map(([label, value]) => ({ label, value })), spent, duration)),

@@ -1,6 +1,6 @@
 // The list of rollouts beside the chosen one, and a group's siblings side by side.
 
-const FILTERS = ["q", "only", "stop", "cause", "tool", "group", "example", "metric", "min", "max"];
+const FILTERS = ["q", "only", "stop", "cause", "tool", "group", "example", "part", "step", "ids", "metric", "min", "max"];
 const ONLY = [
   ["scored", "Scored"], ["unscored", "Unscored"], ["tool_errors", "With tool errors"], ["flat", "No learning signal"],
   ["advantaged", "Above their group"], ["disadvantaged", "Below their group"],
@@ -9,7 +9,7 @@ const COLUMNS = [["n", "#"], [null, "Prompt and answer"], ["reward", "Reward"], 
   ["length", "Chars"], ["calls", "Calls"], ["seconds", "Time"]];
 
 // The page's parts outlive a redraw, so that typing and scrolling are not interrupted.
-const browser = { filters: h(".filters"), list: h(".list"), pager: h(".pager"), detail: h(".detail"), page: null };
+const browser = { filters: h(".filters"), list: h(".list"), pager: h(".pager"), detail: h(".detail", { tabindex: 0 }), page: null };
 browser.search = h("input.search", { type: "search", placeholder: "Search transcripts and logs  ( / )", "aria-label": "Search" });
 browser.root = h(".browser",
   h(".toolbar", browser.search, browser.filters), h(".master", browser.list, browser.pager), browser.detail);
@@ -31,8 +31,8 @@ function picker(name, anything, options, chosen) {
 
 function filtersView(o, params) {
   const names = (pairs) => pairs.map(([name]) => [name, name]);
-  const bound = (name) => h("input.bound", {
-    type: "number", step: "any", name, value: params[name], placeholder: name, "aria-label": `${name} reward`,
+  const bound = (name, label) => h("input.bound", {
+    type: "number", step: "any", name, value: params[name], placeholder: name, "aria-label": label,
     onchange: (e) => refine({ [name]: e.target.value }),
   });
   return [
@@ -40,8 +40,11 @@ function filtersView(o, params) {
     picker("stop", "Any stop reason", names(o.stops), params.stop),
     picker("cause", "Any cause", names(o.causes), params.cause),
     picker("tool", "Any tool", o.tools.map((tool) => [tool.name, tool.name]), params.tool),
+    picker("part", "Any part", names(o.parts), params.part),
+    (status.steps || params.step) && bound("step", "Step"),
     picker("metric", "Total reward", o.rewards.slice(1).map((r) => [r.key, r.name]), params.metric?.replace(/^reward$/, "")),
-    bound("min"), bound("max"),
+    bound("min", "min reward"), bound("max", "max reward"),
+    params.ids && h("span.chip.warn", "the evidence of a warning"),
     FILTERS.some((name) => params[name]) && h("a.button", { href: link("rollouts", { sort: params.sort }) }, "Clear"),
   ];
 }
@@ -55,9 +58,10 @@ function listView(rows, params, chosen) {
     h("button", { onclick: () => refine({ sort: sort === `-${key}` ? key : `-${key}` }) },
       label, sort === key ? " ↑" : sort === `-${key}` ? " ↓" : ""));
   const line = (row, n) => h(`tr.${row.id === chosen ? "chosen" : ""}.${n && rows[n - 1].group === row.group ? "kin" : ""}`,
-    { onclick: () => go("rollouts", { ...route().params, offset: null, id: row.id }) },
+    { "data-id": row.id, onclick: () => go("rollouts", { ...route().params, offset: null, id: row.id }) },
     h("td.num.muted", count(row.n)),
     h("td.words", h(".clip", row.prompt), h(".clip.note",
+      row.step != null && `step ${row.step} · `,
       row.cause ? h("span.warn", row.cause) : [row.stop !== "finished" && h("span.warn", `${row.stop} `), row.said])),
     h("td.num", rewardChip(part ? { reward: valueOf(row, part) } : row)),
     h(`td.num.${tone(row.advantage)}`, signed(row.advantage, 2)),
@@ -78,22 +82,32 @@ function pagerView({ total, offset, rows }) {
 async function rolloutsPage(params, { current, refreshing }) {
   const [o, page] = await Promise.all([ask("overview"), ask("rows", params)]);
   const chosen = params.id ?? (refreshing ? browser.chosen : null) ?? page.rows[0]?.id;
-  const shown = JSON.stringify([params.run, chosen, params.q]);
+  const shown = JSON.stringify([params.run, chosen, params.q, rawText]);
   const found = chosen && shown !== browser.shown ? await ask("rollouts", { id: chosen }) : null;
   if (!current()) return null;
   Object.assign(browser, { page, chosen });
   if (document.activeElement !== browser.search) browser.search.value = params.q ?? "";
-  if (!refreshing || !browser.filters.contains(document.activeElement)) fill(browser.filters, filtersView(o, params));
-  fill(browser.list, listView(page.rows, params, chosen));
-  fill(browser.pager, pagerView(page));
+  update(browser.filters, filtersView(o, params));
+  update(browser.list, listView(page.rows, params, chosen));
+  update(browser.pager, pagerView(page));
+  if (main.firstChild !== browser.root) fill(main, browser.root);
+  if (!refreshing) browser.list.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
   if (shown !== browser.shown) {
     const rollout = found?.rollouts[0];
     fill(browser.detail, rollout ? transcriptView(rollout) : chosen && h("p.empty", `There is no rollout ${chosen} here.`));
     browser.detail.scrollTop = 0;
-    browser.shown = rollout ? shown : null;
+    Object.assign(browser, { shown: rollout ? shown : null, selected: rollout && { run: params.run, group: rollout.row.group } });
+    if (!refreshing) revealMatch();
   }
-  if (!refreshing) requestAnimationFrame(() => browser.list.querySelector(".chosen")?.scrollIntoView({ block: "nearest" }));
+  // So that the arrow keys and PageDown scroll the transcript.
+  if (!refreshing && !document.activeElement.matches("input, select, button")) browser.detail.focus({ preventScroll: true });
   return browser.root;
+}
+
+function revealMatch() {
+  // On a narrow page the transcript lies below the search box, which must stay in view while it is typed in.
+  const scrolls = getComputedStyle(browser.detail).overflowY !== "visible";
+  if (scrolls || document.activeElement !== browser.search) browser.detail.querySelector("mark")?.scrollIntoView({ block: "center" });
 }
 
 async function moveInList(step) {
@@ -106,16 +120,17 @@ async function moveInList(step) {
 }
 
 async function groupPage(params) {
-  const group = params.group ?? (await ask("rows")).rows[0]?.group;
+  const selected = browser.selected?.run === params.run ? browser.selected?.group : null;
+  const group = params.group ?? selected ?? (await ask("rows")).rows[0]?.group;
   const { total, rollouts } = group ? await ask("rollouts", { group }) : { total: 0 };
   if (!total) return h("p.empty", "There is no such group here.");
   const { row, before, after } = rollouts[0];
-  const turn = (label, to, key) => to && h("a.button", { href: link("group", { group: to }), "data-key": key }, label);
+  const turn = (label, to, key) => to && h("a.button", { href: link("group", { group: to }), "data-key": key, "data-id": key }, label);
   const ranked = [...rollouts].sort((a, b) => (b.row.reward ?? -1e300) - (a.row.reward ?? -1e300));
   return h(".page.full",
     h(".heading", h("h2", `${plural(total, "sibling")}, best first`), h("span.note.mono", `example ${row.source ?? row.example}`),
       rollouts.some((r) => r.row.flat) && h("span.chip.warn", "no learning signal"),
       total > rollouts.length && h("a", { href: link("rollouts", { group }) }, `The first ${rollouts.length} are shown. List all`),
-      h("span.spacer"), turn("Previous group", before, "k"), turn("Next group", after, "j")),
+      h("span.spacer"), acrossSteps(row), turn("Previous group", before, "k"), turn("Next group", after, "j")),
     sideBySide(ranked.map((rollout) => ({ rollout, label: `#${rollout.row.n}`, run: params.run }))));
 }
