@@ -92,6 +92,12 @@ def add():
 '''
 
 
+@pytest.fixture(autouse=True)
+def only_the_tasks_that_are_imported(monkeypatch):
+    """Through its entry point, inspect-evals imports all of its tasks, which takes many seconds."""
+    monkeypatch.setattr("inspect_ai._util.entrypoints.entry_points", lambda **_: [])
+
+
 @pytest.fixture(scope="module")
 def tasks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inspect")
@@ -212,7 +218,7 @@ async def test_check_a_rescore_and_a_bundle_that_carries_the_data(tasks, tmp_pat
     assert report["reference"].status == "passed"
     # `match` takes any reply that ends in the target.
     assert "near-miss" in {fault.name for fault in report.faults}
-    assert await rewards_of_run_and_rescore(env, ["24", "22"], tmp_path) == [1, 0]
+    assert await rewards_of_run_and_rescore(env, ["24", "22"], tmp_path) == [0, 1]
     await asyncio.to_thread(benchmax.dump_bundle, env, tmp_path / "task.bmx")
     shutil.rmtree(tmp_path / "project")
     async with benchmax.make(tmp_path / "task.bmx") as env:

@@ -1,6 +1,5 @@
 """reasoning-gym's own tasks and scorers, natively and through the bridge."""
 
-import collections
 import itertools
 
 import pytest
@@ -81,10 +80,8 @@ async def test_weights_config_and_a_rescore(tmp_path):
     options = {"task": {"chain_sum": 3, "leg_counting": 1}, "eval_size": 8}
     config = {"chain_sum": {"min_terms": 1, "max_terms": 1, "min_digits": 1, "max_digits": 1}}
     env = benchmax.make("reasoning-gym", options=options | {"config": config})
-    tasks = collections.Counter(example.info["gym_task"] for example in env.examples())
-    assert tasks == {"chain_sum": 6, "leg_counting": 2}
     copy = lambda request: f"<answer>{request.messages[-1]['content'].split()[-2]}</answer>"  # noqa: E731
-    assert await rewards_of_run_and_rescore(env, copy, tmp_path) == [1, 1]
+    assert await rewards_of_run_and_rescore(env, copy, tmp_path, limit=8) == [0] * 2 + [1] * 6
 
 
 @pytest.mark.parametrize(

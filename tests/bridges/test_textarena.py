@@ -139,6 +139,7 @@ async def test_check_a_rescore_a_bundle_and_a_trainer_that_keeps_the_transcript(
     [
         ({"game": "Sudoku"}, "Did you mean 'Sudoku-v0'"),
         ({"game": "TwentyQuestions-v0"}, "asks a hosted model"),
+        ({"game": "QuantumTicTacToe-v0", "players": 1}, "has 2 players, not 1"),
         ({"game": "GuessTheNumber-v0", "players": 2}, "has to be 1"),
         ({"game": "GuessTheNumber-v0", "config": {"size": 3}}, "unexpected keyword argument 'size'"),
     ],

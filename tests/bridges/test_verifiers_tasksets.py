@@ -193,7 +193,7 @@ async def test_check_a_rescore_and_a_bundle(tmp_path):
     env = benchmax.make("verifiers", options={"taskset": reverse(tmp_path)})
     report = await check_env_async(env, examples=1, raise_on_fault=False)
     assert [report[name].status for name in ("reference", "near-miss", "odd-answers")] == ["passed"] * 3
-    assert await rewards_of_run_and_rescore(env, ["tenalp"], tmp_path) == [1, 0]
+    assert await rewards_of_run_and_rescore(env, ["tenalp"], tmp_path) == [0, 1]
     await asyncio.to_thread(benchmax.dump_bundle, env, tmp_path / "words.bmx")
     (tmp_path / "reverse.py").unlink()
     async with benchmax.make(tmp_path / "words.bmx") as env:

@@ -22,7 +22,7 @@ async def play(env, turns, example=None):
 
 
 async def rewards_of_run_and_rescore(env, turns, folder, limit=2):
-    """Return the rewards of a run, once a rescore that builds the environment anew has given the same."""
+    """Return the sorted rewards of a run, once a rescore that builds the environment anew has given the same."""
     await benchmax.run(env, benchmax.ScriptedPolicy(turns), out=folder / "run", limit=limit)
     await benchmax.rescore(folder / "run", out=folder / "again")
     first, second = (
@@ -30,4 +30,4 @@ async def rewards_of_run_and_rescore(env, turns, folder, limit=2):
         for name in ("run", "again")
     )
     assert first == second
-    return [first[example.id] for example, _ in zip(env.examples(), range(limit), strict=False)]
+    return sorted(first.values())

@@ -33,6 +33,9 @@ class Table:
         with self._chance.in_use():
             self._game = textarena.make(game, **config)
             self._game.reset(num_players=players, seed=seed)
+            # Some games take no notice of how many players they are given.
+            if (seated := self._game.state.num_players) != players:
+                raise ValueError(f"It has {seated} players, not {players}.")
             self._look()
 
     def _look(self) -> None:
@@ -94,7 +97,7 @@ def prepare(game: str, config: dict[str, Any], players: int | None) -> int:
                     refusals.append(error)
                 else:
                     return count
-        except (ImportError, LookupError, TypeError) as error:
+        except (ImportError, LookupError, OSError, SyntaxError, TypeError) as error:
             refusals.insert(0, error)
     raise benchmax.UsageError(f"The game {game} cannot start: {' '.join(str(refusals[0]).split())[:500]}")
 
