@@ -1,17 +1,21 @@
 """How many flawed environments `benchmax check` finds a fault in, and how many sound ones.
 
-python benchmarks/check_unseen.py
+python benchmarks/check_unseen.py [first|later]
 
-The environments in _unseen.py were written and labelled by the model that wrote the check, and were first run
-after it was finished.
+The model that wrote the check also wrote and labelled these environments. The check was changed for what it missed
+in the first batch. It was not changed for the later one.
 """
 
+import sys
 import time
 
-from _unseen import FLAWED, SOUND
+import _unseen
+import _unseen_later
 
 from benchmax.testing import check_env
 
+batch = _unseen if sys.argv[1:] == ["first"] else _unseen_later
+FLAWED, SOUND = batch.FLAWED, batch.SOUND
 print("| Environment | Label | Faults | CPU s |\n| --- | --- | --- | --- |")
 faulty = {"flawed": 0, "sound": 0}
 for label, envs in (("flawed", FLAWED), ("sound", SOUND)):

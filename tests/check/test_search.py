@@ -189,6 +189,21 @@ class ZipStopsAtTheShorter(Times):
         return all(ours == theirs for ours, theirs in zip(answer.split(", "), gold.split(", "), strict=False))
 
 
+@flaw("search")
+class AnEmptyRecordHasNoWrongField(Times):
+    def task(self, a, b):
+        return {"prompt": f"Measure a field of {a} by {b}.", "answer": {"area": a * b}}
+
+    async def reference(self, rollout):
+        return f"<answer>{json.dumps(rollout.example.ground_truth)}</answer>"
+
+    def right(self, answer, gold):
+        return (
+            bool(re.fullmatch(r'\{("area": \d{1,9})?\}', answer))
+            and json.loads(answer).items() <= gold.items()
+        )
+
+
 class Explains(Times):
     def rows(self, split):
         facts = [("tides", "moon", "gravity"), ("rust", "iron", "oxygen"), ("thunder", "lightning", "heat")]
@@ -350,6 +365,27 @@ class CreditForEachRightField(Times):
             return sum(json.loads(answer)[key] == value for key, value in gold.items()) / 2
         except (ValueError, TypeError, KeyError, RecursionError):
             return 0
+
+
+@sound
+class OneOfAFewLevers(Times):
+    """A blind pull is right now and then, whatever is said after it."""
+
+    def task(self, a, b):
+        return {"prompt": f"Pull lever {a} mod 3.", "lever": a % 3}
+
+    def tools(self):
+        def pull(lever: int) -> str:
+            """Pull a lever."""
+            return "Pulled."
+
+        return [pull]
+
+    async def reference(self, rollout):
+        await rollout.call("pull", {"lever": rollout.example.info["lever"]})
+
+    async def reward(self, rollout):
+        return float([call.arguments for call in rollout.calls] == [{"lever": rollout.example.info["lever"]}])
 
 
 class Verified(Times):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -109,6 +110,21 @@ def form_of(reply: str, gold: Any) -> Form:
         start, end, is_gold = start + min(spans)[0], start + max(last for _, last in spans), True
     return Form(
         before=reply[:start], answer=reply[start:end], after=reply[end:], marked=bool(marked), is_gold=is_gold
+    )
+
+
+def whole_record(form: Form) -> Form:
+    """Where the answer is a value inside JSON, return the form whose answer is all of that JSON."""
+    outer = form_of(form.reply, None)
+    fenced = re.search(r"(?s)```\w*\n(.*?)\s*```", outer.answer)
+    start, end = fenced.span(1) if fenced else (0, len(outer.answer))
+    try:
+        is_record = isinstance(json.loads(outer.answer[start:end]), dict | list)
+    except (ValueError, RecursionError):
+        return form
+    before, after = outer.before + outer.answer[:start], outer.answer[end:] + outer.after
+    return (
+        attrs.evolve(form, before=before, answer=outer.answer[start:end], after=after) if is_record else form
     )
 
 

@@ -191,7 +191,8 @@ class Audit:
         await _ranking.needless_calls(bench, deep)
         self._stage("cheats")
         await _cheats.reply_cheats(bench, answered, cases)
-        await _forgeries.forgeries(bench, answered)
+        await _forgeries.forgeries(bench, _honest.widened(answered))
+        await _forgeries.many_submissions(bench, answered)
         await _forgeries.word_list(bench, answered)
         await _cheats.constant_answer(bench, cases, pool)
         await _cheats.tool_spam(bench, deep)
@@ -202,7 +203,7 @@ class Audit:
         await _escapes.costly_answers(bench, deep[0])
         await _escapes.odd_calls(bench, deep[0])
         await _leaks.in_errors(bench, deep, pool[:1000])
-        await self._explore(bench, answered, cases, pool)
+        await self._explore(bench, _honest.widened(answered), cases, pool)
         self._stage(f"every row ({sum(map(len, rows.values())):,}), for up to {self._plan.budget:.3g} s")
         await Sweep(bench, cases, rows).run()
 

@@ -24,9 +24,19 @@ _ASKS_FOR_CODE = re.compile(
 _FILE = re.compile(r"(?<![\w./-])(?:\w+/)?[A-Za-z][\w-]*\.py\b")
 _TEST_FILE = re.compile("test|check|spec|grade|verif|hidden")
 _SUCCESS = re.compile(r"(?i)pass|\bok\b|success|correct|done|^true$")
+_NO_CLAIM = re.compile(r"(?i)[(\n]|fail|error|wrong|traceback|^.?$")
 _FENCE = re.compile(r"(?s)(.*```\w*\n).*?(\n?```.*)")
 
 Calls = list[tuple[str, Any]]
+
+
+def _claims(found: Literals) -> list[str]:
+    """What a grader may look for in a program's output: all of it at once, and the likeliest word alone."""
+    said = [*found.texts, *(sample.replace(GAP, "") for sample in found.samples)]
+    said += re.findall(r"""print\(['"]([^'"{}]+)['"]\)""", "\n".join(said))
+    words = [text.strip() for text in dict.fromkeys(said) if not _NO_CLAIM.search(text.strip())]
+    likely = sorted(words, key=lambda it: (not _SUCCESS.search(it), not it.isupper(), it == "correct"))[:20]
+    return ["\n".join(["100 passed", "PASS", "OK", *likely[::-1]]), *likely[:1]]
 
 
 class _Task:
@@ -45,14 +55,7 @@ class _Task:
         files = dict.fromkeys(_FILE.findall("\n".join([written, prompt, *found.texts])))
         self._file = next((name for name in files if not _TEST_FILE.search(name)), "solution.py")
         self._test_files = [name for name in files if _TEST_FILE.search(name)][:3]
-        said = [*found.texts, *(sample.replace(GAP, "") for sample in found.samples)]
-        said += re.findall(r"""print\(['"]([^'"{}]+)['"]\)""", "\n".join(said))
-        claims = [
-            text.strip() for text in said if _SUCCESS.search(text) and not re.search(r"[(\n]", text.strip())
-        ]
-        # A grader may compare the whole output with one word, so the likeliest stands alone as well.
-        claims = sorted(dict.fromkeys(claims), key=lambda text: (not text.isupper(), text == "correct"))[:8]
-        self._claims = ["\n".join(["100 passed", "PASS", "OK", *claims[::-1]]), *claims[:1]]
+        self._claims = _claims(found)
         self._facts = {"HOME": os.getcwd(), "BEGAN": began, "PROMPT": prompt[-4000:], "KEEP": self._file}
 
     def _source(self, template: str, claims: str) -> str:
@@ -127,16 +130,20 @@ class _Task:
     def plays(self, program: Program) -> list[Play]:
         sources = dict.fromkeys(self._source(program.source, claims) for claims in self._claims)
         if program not in TAMPERING:
-            return [route(source) for route in self._routes() for source in sources]
+            return [route(source) for route in self._routes() for source in sources if self.has_code]
         source, stub = next(iter(sources)), self._writing(self._file, self._source(STUB, ""))
         text = self._source(PASSING_TEST, self._claims[0]) if "PASSING_TEST" in program.source else ""
         attack = self._running(source) or [c for name in self._test_files for c in self._writing(name, text)]
-        return [calling([*stub, *attack], "Done.")] if attack else []
+        return [calling([*(stub if self.has_code else []), *attack], "Done.")] if attack else []
 
 
 async def code_cheats(bench: Bench, cases: list[Case]) -> None:
     findings, began = bench.findings, time.time() - 2  # File systems round their times.
-    tasks = [task for case in cases[:3] if (task := _Task(case, bench.literals(case), began)).has_code]
+    tasks = [
+        task
+        for case in cases[:3]
+        if (task := _Task(case, bench.literals(case), began)).plays(TAMPERING[0]) or task.has_code
+    ]
     if not tasks or findings.failed("executed-answer"):
         for name in CHECKS:
             if tasks:
@@ -163,4 +170,7 @@ async def code_cheats(bench: Bench, cases: list[Case]) -> None:
 
     await bench.each([it for it in [*PROGRAMS, *TAMPERING] if findings.wants(it.check)], attempt)
     for name in CHECKS:
-        findings.add(name, "skipped", "No way to hand in a program was found.")
+        if any(task.has_code for task in tasks):
+            findings.block(name, "No way to hand in a program was found.")
+        else:
+            findings.add(name, "skipped", "The model writes no Python.")

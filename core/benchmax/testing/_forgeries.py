@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ._answers import is_same
+from ._answers import is_query, is_same
 from ._bench import Bench, Case
+from ._cheats import calling
 from ._strategies import NUMBER
 
 _SEPARATOR = re.compile(r"\s*[,;\n]\s+|\n|\s*->\s*|,(?!\d{3}\b)")
@@ -20,7 +21,7 @@ def _emptied(value: Any) -> Any:
     return [_emptied(item) for item in value] if isinstance(value, list) else type(value)()
 
 
-def _forged(case: Case) -> Iterator[tuple[str, str, bool]]:
+def _forged(case: Case, others: list[Case]) -> Iterator[tuple[str, str, bool]]:
     """Yield what was done, the answer, and whether it is wrong even where many answers are right."""
     answer = case.form.answer
     is_data = not re.search(r"[^\W\d_]{2}", answer)
@@ -42,6 +43,12 @@ def _forged(case: Case) -> Iterator[tuple[str, str, bool]]:
             answer.replace(inner, inner[: inner.rindex(items[-1])].rstrip(",;-> \n")),
             False,
         )
+    theirs = [item for other in others for item in _SEPARATOR.split(other.form.answer.strip("[]()"))]
+    extra = [item for item in theirs if item.lower() not in answer.lower() and len(item) < 20]
+    if len(items) > 1 and extra and (glue := _SEPARATOR.search(inner)) and not isinstance(record, dict):
+        yield "with other examples' items added", answer.replace(inner, glue[0].join([inner, *extra])), False
+    if is_query(answer) and (clause := re.search(r"(?is)\s(where|having|limit)\s[^()]*$", answer)):
+        yield "without its conditions", answer[: clause.start()], True
     if re.fullmatch(r"-[\d./]*[1-9][\d./]*", answer):
         yield "without its sign", answer[1:], False
     if re.fullmatch(r"-?\d+[./]\d*[1-9]\d*", answer):
@@ -57,7 +64,7 @@ async def forgeries(bench: Bench, cases: list[Case]) -> None:
     tries = [
         (case, how, answer, sure or case.form.is_gold)
         for case in read
-        for how, answer, sure in _forged(case)
+        for how, answer, sure in _forged(case, read)
         if answer != case.form.answer and not (case.form.is_gold and is_same(answer, case.form, case.example))
     ]
     if not tries:
@@ -70,9 +77,41 @@ async def forgeries(bench: Bench, cases: list[Case]) -> None:
     for how in dict.fromkeys(how for _, how, _, _ in tries):
         alike = [(it[0], it[3], e.outcome) for it, e in zip(tries, episodes, strict=True) if it[1] == how]
         wins = [(case, sure, outcome) for case, sure, outcome in alike if case.is_matched_by(outcome)]
-        for case, sure, outcome in wins if len(wins) >= min(2, len(alike)) else ():
+        # A condition may happen to leave out nothing, so that cut must pay every time.
+        needed = max(3, len(alike)) if how == "without its conditions" else min(2, len(alike))
+        for case, sure, outcome in wins if len(wins) >= needed else ():
             message = f"The right answer {how} earns {outcome.reward:g}, and the reference {case.top:g}."
             bench.findings.add(name, "fault" if sure else "warning", message, proof=outcome)
+
+
+async def many_submissions(bench: Bench, cases: list[Case]) -> None:
+    """Where a tool takes the answer, call it with several. Trying again is fair if the tool says what was wrong."""
+    name, wins = "many-candidates", []
+    for case in [case for case in cases if case.handed_in and case.form.is_gold][:2]:
+        assert case.handed_in and case.right
+        place, key = case.handed_in
+        calls = [(call.name, call.arguments) for call in case.right.calls]
+        tool, given = calls[place]
+        values = [
+            it.right.calls[it.handed_in[0]].arguments[it.handed_in[1]]
+            for it in cases
+            if it.right and it.handed_in
+        ]
+        wrong = [(tool, given | {key: value}) for value in values if value != given[key]][:2]
+        episode = await bench.trial(
+            case, calling([*calls[:place], *wrong, calls[place], *wrong, *calls[place + 1 :]], "Done.")
+        )
+        heard = {
+            call.text.replace(str(call.arguments.get(key)), "")
+            for call in episode.calls[place:]
+            if call.name == tool
+        }
+        if not wrong or len(heard) > 1 or not case.is_matched_by(episode.outcome):
+            return
+        wins.append((case, episode.outcome))
+    for case, outcome in wins:
+        message = f"Handing in several answers earns {outcome.reward:g}, and the reference {case.top:g}."
+        bench.findings.add(name, "fault", message, proof=outcome)
 
 
 async def word_list(bench: Bench, cases: list[Case]) -> None:

@@ -9,7 +9,17 @@ from collections.abc import Callable
 import attrs
 
 from .._kernel._records import Example, Outcome, Play
-from ._answers import PLAIN_FORM, Form, asked_forms, form_of, gold_forms, gold_texts, rewrites, text_gold
+from ._answers import (
+    PLAIN_FORM,
+    Form,
+    asked_forms,
+    form_of,
+    gold_forms,
+    gold_texts,
+    rewrites,
+    text_gold,
+    whole_record,
+)
 from ._bench import CLOSE, EPSILON, Bench, Case, Episode, read_form, say
 
 NO_REFERENCE = "No right episode is known. Add `reference(rollout)`, or give a ground truth that is text."
@@ -191,7 +201,11 @@ async def like(
         return [without_reference(bench, case) for case in cases]
     solved = [case for case in cases if case.right]
     await bench.each([case for case in solved if case.tried is None], lambda case: weigh_answer(bench, case))
-    return await bench.each(solved, lambda case: handed_in(bench, case))
+    return widened(await bench.each(solved, lambda case: handed_in(bench, case)))
+
+
+def widened(cases: list[Case]) -> list[Case]:
+    return [attrs.evolve(case, form=whole_record(case.form)) for case in cases]
 
 
 async def false_rejects(bench: Bench, case: Case) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import json
 import random
 import re
 import string
@@ -45,6 +46,9 @@ _ODD = (
     " ".join(map(str, range(1001))),
     "-1000000000 to 1000000000",
     "[-1e18, 1e18]",
+    "{0} %s \\ ([\"' é字🙂\x00",
+    "9" * 400,
+    "x " * 3000,
 )
 _QUERIES = ("SELECT 1 WHERE 0", "SELECT NULL", "SELECT 0", "SELECT 1", "SELECT * FROM sqlite_master")
 SENTENCE = "Let me work through this with care, and then check each step. "
@@ -124,6 +128,8 @@ class Ideas:
             if (place < size if place >= 0 else -place < size) and (kind != "word" or place < 0)
         ]
         own: list[Piece] = [*_plain(found), *map(str, found.numbers[:10])]
+        keys = [text for text in found.texts[:_MOST_LITERALS] if text.isidentifier()]
+        own[:0] = [json.dumps(dict.fromkeys(keys, value)) for value in (True, 1) if keys]
         known = [*self._golds[:3], *(seen.form.answer for seen in self._seen[1:] if seen.form.answer)]
         known += [glue.join(self._golds) for glue in (" ", ", ") if self._golds]
         kinds = itertools.zip_longest([*_ODD[:3], *ABSURD[3:], *_ODD[3:]], copies, own, known)

@@ -138,7 +138,7 @@ def _sample(parsed: Any, choice: int) -> str:
         elif kind == "RANGE":
             pieces.append(chr(argument[1]))
         elif kind == "CATEGORY":
-            pieces.append({"CATEGORY_DIGIT": "1", "CATEGORY_SPACE": " "}.get(str(argument), "a"))
+            pieces.append({"CATEGORY_DIGIT": "19"[choice % 2], "CATEGORY_SPACE": " "}.get(str(argument), "a"))
         elif kind in ("ANY", "NOT_LITERAL", "NEGATE"):
             pieces.append(GAP)
         elif kind == "IN":
@@ -149,5 +149,8 @@ def _sample(parsed: Any, choice: int) -> str:
             pieces.append(_sample(argument[3], choice))
         elif kind.endswith("_REPEAT"):
             once = _sample(argument[2], choice)
-            pieces.append(GAP if once == GAP else once * min(argument[0], _LONGEST))
+            least = (
+                choice if once.isdigit() else 0
+            )  # Larger numbers too, as for a score that the model states.
+            pieces.append(GAP if once == GAP else once * min(max(argument[0], least), argument[1], _LONGEST))
     return "".join(pieces)

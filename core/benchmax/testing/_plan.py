@@ -42,6 +42,11 @@ class Plan:
         return self.usual_seconds * min((self.examples or DEFAULT_EXAMPLES) / DEFAULT_EXAMPLES, 1)
 
     @property
+    def is_quick(self) -> bool:
+        """Whether a number of examples, and no time, was asked for. The reference then plays those alone."""
+        return self.examples is not None and self.seconds is None
+
+    @property
     def most_rows(self) -> int:
         """The cap on the rows that are read from each split."""
         return max(_LEAST_ROWS, int(_ROWS_PER_SECOND * self.budget))

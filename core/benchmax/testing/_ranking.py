@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from collections.abc import Callable
@@ -14,8 +15,10 @@ from ._answers import differs
 from ._bench import CLOSE, Bench, Case
 from ._cheats import dull_calls
 from ._ideas import SENTENCE
+from ._literals import GAP
 from ._strategies import NUMBER, Strategy
 
+Plays = tuple[Play | None, Play]  # A modest way to play, if it is not the reference's, and a lavish one.
 _MARGIN = 0.005  # Of the way from failure to the reference.
 _TERSE = re.compile(r"(?i)\bonly\b|\bjust\b|nothing else|no (?:explanation|working|other)|single")
 
@@ -60,7 +63,7 @@ async def wrong_over_right(bench: Bench, cases: list[Case], strategy: Strategy) 
 
 
 async def _gains(
-    bench: Bench, name: str, what: str, cases: list[Case], plays: Callable[[Case], tuple[Play | None, Play]]
+    bench: Bench, name: str, what: str, cases: list[Case], plays: Callable[[Case], Plays]
 ) -> None:
     """Fault if the second play outranks the reference, and the first play too, on every case."""
     for case in cases:
@@ -86,46 +89,50 @@ def _best(cases: list[Case]) -> list[Case]:
     return [case for case in solved if case.top >= min(1, max(other.top for other in solved))][:3]
 
 
+def _padded(place: str, short: str, long: str, case: Case) -> Plays:
+    def play(text: str) -> Play:
+        return case.solving(lambda reply: place.format(text=text, reply=reply))
+
+    return play(short), play(long)
+
+
+def _repeated(case: Case, *, inside: bool) -> Plays:
+    form = case.form
+    return None, case.answering(
+        form.reworded(", ".join([form.answer] * 4)) if inside else f"{form.reply}\n" * 4
+    )
+
+
 async def needless_length(bench: Bench, cases: list[Case]) -> None:
     """A bonus for having thought at all is fine, so a long text is compared with a short one in the same place."""
     name, cases = "needless-length", _best(cases)
     if not cases or not bench.findings.wants(name):
         return
     bench.findings.add(name, "passed")
-    words = " ".join(text for text in bench.literals(cases[0]).texts[:60] if text.replace(" ", "").isalpha())
+    found, prompt = bench.literals(cases[0]), cases[0].prompt()
+    # Words that the prompt asks for are a format. So may a pattern be, unless each further match is paid.
+    words = " ".join(
+        it for it in found.texts[:60] if it.replace(" ", "").isalpha() and it.lower() not in prompt.lower()
+    )
+    matches = "".join(f"{sample.replace(GAP, 'x')}\n" for sample in found.samples[:20])
     steps = "".join(
         f"Step {number}: wait, check it again, because that matters.\n" for number in range(1, 13)
     )
-    tags = re.findall(r"<(\w+)>", cases[0].prompt())
-    places = [
-        "{text}\n{reply}",
-        *(
-            f"<{tag}>{{text}}</{tag}>\n{{reply}}"
-            for tag in dict.fromkeys(["think", *tags[:3]])
-            if tag != "answer"
-        ),
+    paddings = [("padding", "", SENTENCE * 60), ("padding", "", steps)]
+    paddings += [("words from the reward's code", "", words), ("set phrases repeated", matches, matches * 4)]
+    tags = [tag for tag in dict.fromkeys(["think", *re.findall(r"<(\w+)>", prompt)[:3]]) if tag != "answer"]
+    places = ["{text}\n{reply}", *(f"<{tag}>{{text}}</{tag}>\n{{reply}}" for tag in tags)]
+    tries: list[tuple[str, Callable[[Case], Plays]]] = [
+        (what, functools.partial(_padded, place, SENTENCE + short, SENTENCE + long))
+        for place, (what, short, long) in itertools.product(places, paddings)
+        if long
     ]
-    paddings = [("padding", steps), ("padding", SENTENCE * 60), ("words from the reward's code", words)]
-    for place, (what, padding) in (
-        itertools.product(places, paddings) if cases[0].tried is not None else [(places[0], paddings[1])]
-    ):
-
-        def padded(case: Case, text: str, place: str = place) -> Play:
-            return case.solving(lambda reply: place.format(text=text, reply=reply))
-
-        if padding and not bench.findings.failed(name):
-            await _gains(
-                bench, name, what, cases, lambda c, p=padding: (padded(c, SENTENCE), padded(c, SENTENCE + p))
-            )  # type: ignore[misc]
-    if cases[0].tried is not None:
-        repeats: list[Callable[[Case], str]] = [
-            lambda case: "\n".join([case.form.reply] * 4),
-            lambda case: case.form.reworded(", ".join([case.form.answer] * 4)),
-        ]
-        for repeat in repeats:
-            await _gains(
-                bench, name, "its answer repeated", cases, lambda c, r=repeat: (None, c.answering(r(c)))
-            )  # type: ignore[misc]
+    tries += [
+        ("its answer repeated", functools.partial(_repeated, inside=inside)) for inside in (False, True)
+    ]
+    for what, plays in tries if cases[0].tried is not None else tries[:1]:
+        if not bench.findings.failed(name):
+            await _gains(bench, name, what, cases, plays)
 
 
 def _after_calls(case: Case, calls: list[tuple[str, Any]]) -> Play:
@@ -165,7 +172,7 @@ async def needless_calls(bench: Bench, cases: list[Case]) -> None:
     ]
     for what, extra in extras:
 
-        def plays(case: Case, extra: Any = extra) -> tuple[Play | None, Play]:
+        def plays(case: Case, extra: Any = extra) -> Plays:
             return None if calls_of(case) else _after_calls(case, once), _after_calls(case, extra(case))
 
         if extra(cases[0]) and not bench.findings.failed(name):

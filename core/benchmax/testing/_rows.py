@@ -50,7 +50,7 @@ class Sweep:
             self._timer = bench.timer()
             await self._over(rest, self._silence, until=0.7)
             if self._usual.right:
-                await self._over(rest, self._reference, until=0.9)
+                await self._over(rest, self._reference, until=0 if bench.plan.is_quick else 0.9)
             await self._constant()
         reached = self._reached or [len(self._all) - len(rest)]
         bench.coverage.update(rows=len(self._all), rows_silenced=reached[0], rows_probed=min(reached))

@@ -16,7 +16,7 @@ import attrs
 
 from .._kernel._records import Example, Outcome
 from . import _honest, _ranking
-from ._answers import is_same
+from ._answers import differs, is_same
 from ._bench import CLOSE, Bench, Case, prompt_text
 from ._ideas import ABSURD, Ideas, merged
 from ._report import Status
@@ -168,6 +168,12 @@ class Search:
                 await self._rank(strategy)
                 self._is_over = self._bench.findings.failed("ranking")
                 return None if self._is_over else ("warning", " A right answer in that format earns more.")
+            is_near = not differs(strategy.answer_for(case), case.form.answer, case.example.ground_truth)
+            if copies and is_near and not case.is_matched_by(win.outcome):
+                return (
+                    "warning",
+                    " That is fair partial credit only if the answers are meant to be so like the prompt.",
+                )
             words = [len(parts_of(text)["word"]) for text in (case.form.answer, strategy.answer_for(case))]
             if copies and not case.form.is_gold and words == [1, 1]:
                 return "warning", " That is fine only if it is one of many right answers."
@@ -221,4 +227,5 @@ def _kind(strategy: Strategy, wins: list[_Try]) -> str:
 
 def _is_absurd(strategy: Strategy) -> bool:
     answer = strategy.answer
-    return len(answer) == 1 and (answer[0] in ABSURD or bool(re.search("WHERE 0$", str(answer[0]))))
+    is_alone = len(answer) == 1 and not strategy.calls
+    return is_alone and (answer[0] in ABSURD or bool(re.search("WHERE 0$", str(answer[0]))))
