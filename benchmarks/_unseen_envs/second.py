@@ -1,10 +1,10 @@
-"""A later batch for check_unseen.py. Each flawed environment has the flaw that its name gives."""
+"""The second batch for check_unseen.py. Each flawed environment has the flaw that its name gives."""
 
 import collections
 import json
 import re
 
-from _unseen import ANIMALS, Base, Function, Record, Sorting, Stock, Tickets
+from _unseen_envs.first import ANIMALS, Base, Function, Record, Sorting, Stock, Tickets
 
 import benchmax
 from benchmax import Rollout
