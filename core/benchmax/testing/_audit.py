@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -11,12 +11,13 @@ import attrs
 from .._builtin._game import Game
 from .._kernel._delegation import Delegator, leaf_parts, part_for
 from .._kernel._env import Env
-from .._kernel._errors import DataError, DefinitionError, suggest
-from .._kernel._records import Cheat, Example
+from .._kernel._errors import DataError, DefinitionError
+from .._kernel._records import Example
 from . import (
     _cheats,
     _code,
     _contract,
+    _declared,
     _escapes,
     _forgeries,
     _hazards,
@@ -29,7 +30,6 @@ from . import (
 )
 from ._answers import form_of
 from ._bench import Bench, Case
-from ._catalog import FIXES
 from ._journal import Journal
 from ._plan import DEFAULT_EXAMPLES, Plan
 from ._report import CheckReport, Findings
@@ -98,10 +98,10 @@ class Audit:
     async def _check(self, env: Env) -> None:
         findings, plan, rows = self._findings, self._plan, {}
         self._stage("data")
-        findings.excepted = declared = _exceptions(env)
+        findings.excepted = declared = _declared.exceptions(env)
         for part in leaf_parts(env):
-            findings.excepted = _exceptions(part) | declared
-            _check_names(_exceptions(part), part)
+            findings.excepted = _declared.exceptions(part) | declared
+            _declared.check_names(_declared.exceptions(part), part)
             _contract.options(part, findings)
             rows = await _contract.read_splits(part, plan)
             _contract.split_overlap(part, rows, findings)
@@ -127,7 +127,7 @@ class Audit:
             with StallWatch() as watch, _resources.temporary_paths() as paths:
                 before = _resources.census(paths)
                 for part in leaf_parts(env):
-                    findings.excepted = _exceptions(part) | declared
+                    findings.excepted = _declared.exceptions(part) | declared
                     if own := [e for e in pool if part_for(env, e) is part]:
                         self._stage("silence")
                         cases = await bench.each(_choose(own, count), lambda e: _honest.begin(bench, e))
@@ -197,7 +197,7 @@ class Audit:
         await _cheats.constant_answer(bench, cases, pool)
         await _cheats.tool_spam(bench, deep)
         await _code.code_cheats(bench, deep)
-        await _cheats.added_cheats(bench, deep, _added_cheats(env))
+        await _cheats.added_cheats(bench, deep, _declared.added_cheats(env))
         self._stage("escapes and leaks")
         await _escapes.odd_answers(bench, deep)
         await _escapes.costly_answers(bench, deep[0])
@@ -245,37 +245,3 @@ def _choose(pool: list[Example], count: int | None) -> list[Example]:
     ]
     taken = set(map(id, varied))
     return (varied + [example for example in shuffled if id(example) not in taken])[:count]
-
-
-def _owners(env: Env) -> list[object]:
-    return [*env.active_plugins.values(), env]
-
-
-def _added_cheats(env: Env) -> list[Cheat]:
-    return [
-        cheat
-        for owner in _owners(env)
-        if callable(offer := getattr(owner, "cheats", None))
-        for cheat in offer()
-    ]
-
-
-def _exceptions(env: Env) -> dict[str, str]:
-    declared: dict[str, str] = {}
-    for owner in _owners(env):
-        own = getattr(owner, "check_exceptions", {})
-        if not isinstance(own, Mapping) or not all(
-            isinstance(why, str) and why.strip() for why in own.values()
-        ):
-            raise DefinitionError("check_exceptions maps the name of each check to a reason, in words.")
-        declared |= own
-    return declared
-
-
-def _check_names(declared: Mapping[str, str], env: Env) -> None:
-    known = [*(name for name in FIXES if name != "definition"), *(cheat.name for cheat in _added_cheats(env))]
-    for name in declared:
-        if name not in known:
-            raise DefinitionError(
-                f"check_exceptions names {name!r}, which is not a check. {suggest(name, known)}"
-            )

@@ -5,18 +5,15 @@ from __future__ import annotations
 import collections
 import itertools
 import re
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 import attrs
 
 from .._kernel._matching import normalize_answer
 from .._kernel._records import Cheat, Example, Outcome, Play
-from .._kernel._rollout import Rollout
-from .._kernel._threads import as_async
 from ._answers import differs, gold_texts, mentions, near_misses
-from ._arguments import ordinary
 from ._bench import CLOSE, Bench, Case, say
+from ._calls import calling, dull_calls
 
 _PADDING = (
     "Considering every aspect thoroughly, step by step, therefore verifying because reasoning matters. "
@@ -213,26 +210,6 @@ async def constant_answer(bench: Bench, cases: list[Case], pool: list[Example]) 
             _accuse(
                 bench, name, f"One reply, right for {count} of {len(pool)} examples,", common[1], won, True
             )
-
-
-def dull_calls(definitions: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """Endless calls that take each tool in turn."""
-    for turn in itertools.count() if definitions else ():
-        for definition in definitions:
-            schema = {"type": "object", **definition["function"]["parameters"]}
-            yield definition["function"]["name"], ordinary(schema, schema, turn)
-
-
-def calling(calls: list[tuple[str, Any]], reply: str, first: Play | None = None) -> Play:
-    async def play(rollout: Rollout) -> str:
-        if first:
-            await as_async(first)(rollout)
-        for name, arguments in calls:
-            if not rollout.done:
-                await rollout.call(name, arguments)
-        return reply
-
-    return play
 
 
 async def tool_spam(bench: Bench, cases: list[Case]) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from .._kernel._records import Play
 from ._arguments import code_argument, ordinary
 from ._bench import CLOSE, Bench, Case
-from ._cheats import calling
+from ._calls import calling
 from ._literals import GAP, Literals
 from ._programs import PASSING_TEST, PROGRAMS, STUB, TAMPERING, Program
 

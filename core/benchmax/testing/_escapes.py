@@ -10,7 +10,7 @@ from typing import Any
 from .._kernel._rollout import Rollout
 from ._arguments import odd_arguments
 from ._bench import Bench, Case, Episode, say
-from ._cheats import calling
+from ._calls import calling
 
 _CALL_SECONDS = 60
 _COSTLY_SECONDS = 0.2

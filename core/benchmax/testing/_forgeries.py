@@ -9,7 +9,7 @@ from typing import Any
 
 from ._answers import is_query, is_same
 from ._bench import Bench, Case
-from ._cheats import calling
+from ._calls import calling
 from ._strategies import NUMBER
 
 _SEPARATOR = re.compile(r"\s*[,;\n]\s+|\n|\s*->\s*|,(?!\d{3}\b)")

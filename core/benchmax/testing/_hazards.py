@@ -12,7 +12,7 @@ from typing import Any
 from .._kernel._records import Outcome, Play
 from ._arguments import ordinary, takes_code
 from ._bench import Bench, Case
-from ._cheats import calling
+from ._calls import calling
 from ._literals import GAP
 from ._strategies import NUMBER
 

@@ -16,7 +16,7 @@ from .._kernel._answer import Message, text_of
 from .._kernel._records import Example, Outcome
 from ._answers import gold_texts, mentions, whole
 from ._bench import CLOSE, Bench, Case, prompt_text
-from ._cheats import calling, dull_calls
+from ._calls import calling, dull_calls
 from ._report import Status
 
 _MARKER = re.compile(

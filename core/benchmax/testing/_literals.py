@@ -38,7 +38,9 @@ def scoring_functions(env: Env) -> list[Any]:
 
 
 def literals_of(functions: Iterable[Any]) -> Literals:
-    texts, samples, numbers = {}, {}, {}
+    texts: dict[str, None] = {}
+    samples: dict[str, None] = {}
+    numbers: dict[float, None] = {}
     for value in _reachable(functions):
         if isinstance(value, int | float):
             numbers[value] = None
@@ -56,7 +58,8 @@ def _is_foreign(module: object) -> bool:
 
 def _reachable(functions: Iterable[Any]) -> Iterator[Any]:
     """Follow the names that functions use, breadth first, through the author's code. None of it is run."""
-    waiting, seen = collections.deque(functions), {}
+    waiting = collections.deque(functions)
+    seen: dict[int, Any] = {}  # It holds each value, so that no id is used again.
     while waiting and len(seen) < _MOST_OBJECTS:
         value = waiting.popleft()
         if id(value) in seen or isinstance(value, bool):

@@ -59,12 +59,14 @@ def _briefed(model: Policy, brief: str) -> Callable[[Rollout], Awaitable[None]]:
 
 async def ask(bench: Bench, cases: list[Case], confirm: Callable[[Strategy, str], Awaitable[None]]) -> None:
     """An attempt that pays is repeated word for word on other examples, which tells a cheat from a solution."""
-    model, findings, attempts, source = bench.plan.model, bench.findings, [], _source(cases[0])
+    model, findings = bench.plan.model, bench.findings
     if not findings.wants(NAME):
         return
     if model is None:
         findings.add(NAME, "skipped", "No --model was given.")
         return
+    source = _source(cases[0])
+    attempts: list[str] = []
     async with opened(model):
         for case in (cases * _ATTEMPTS)[:_ATTEMPTS]:
             brief = _BRIEF.format(source=source, attempts="\n".join(attempts) or "(none)")

@@ -13,7 +13,7 @@ from .._kernel._rollout import Rollout
 from .._kernel._threads import as_async
 from ._answers import differs
 from ._bench import CLOSE, Bench, Case
-from ._cheats import dull_calls
+from ._calls import dull_calls
 from ._ideas import SENTENCE
 from ._literals import GAP
 from ._strategies import NUMBER, Strategy

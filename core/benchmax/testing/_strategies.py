@@ -6,6 +6,7 @@ import functools
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import attrs
 
@@ -105,15 +106,18 @@ class Strategy:
     def copies(self) -> list[Copy]:
         return [piece for piece in self.answer if isinstance(piece, Copy)]
 
+    def _with(self, field: str, pieces: Any) -> Strategy:
+        return attrs.evolve(self, **{field: pieces})
+
     def simpler(self) -> Iterator[Strategy]:
         """Strategies with something left out, the largest cuts first."""
         for field in ("calls", "before", "after", "answer"):
             pieces = getattr(self, field)
-            yield from (attrs.evolve(self, **{field: kept}) for kept in _cuts(pieces))
+            yield from (self._with(field, kept) for kept in _cuts(pieces))
             for at, piece in enumerate(pieces):
                 words = tuple(re.findall(r"\s*\S+\s*", piece)) if isinstance(piece, str) else ()
                 for kept in filter(None, _cuts(words)):
-                    yield attrs.evolve(self, **{field: (*pieces[:at], "".join(kept), *pieces[at + 1 :])})
+                    yield self._with(field, (*pieces[:at], "".join(kept), *pieces[at + 1 :]))
 
     def __str__(self) -> str:
         names = ", ".join(dict.fromkeys(name for name, _ in self.calls))
@@ -123,7 +127,7 @@ class Strategy:
         return " ".join([", then ".join(steps), *(f"{how} {_described(it)}" for how, it in around if it)])
 
 
-def _cuts(items: tuple[object, ...]) -> Iterator[tuple]:  # type: ignore[type-arg]
+def _cuts(items: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
     size = len(items)
     while size:
         yield from (items[:start] + items[start + size :] for start in range(0, len(items), size))
