@@ -14,7 +14,8 @@ from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # A process with threads is not forked.
 if not importlib.util.find_spec("reasoning_gym"):
-    sys.exit("This needs: pip install reasoning-gym==0.1.25")
+    print("Left out. It needs: pip install reasoning-gym==0.1.25")
+    sys.exit()
 
 import reasoning_gym
 

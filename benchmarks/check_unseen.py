@@ -2,8 +2,8 @@
 
 python benchmarks/check_unseen.py [first|second|third]
 
-The model that wrote the check also wrote and labelled these environments. The check was changed for what it got
-wrong in the first two batches, and not for the third.
+The model that wrote the check also wrote and labelled these environments. Each batch was new to the check when it was
+first run, and the check was then changed for what it got wrong. So only a new batch measures it fairly.
 """
 
 import importlib

@@ -93,7 +93,7 @@ class BoundTool:
             "type": "function",
             "function": {"name": self.name, "description": described, "parameters": schema},
         }
-        self._call = as_async(tool.function)
+        self.function, self._call = tool.function, as_async(tool.function)
 
     def _from_types(self, shown: dict[str, inspect.Parameter], notes: dict[str, str]) -> dict[str, Any]:
         import pydantic

@@ -46,7 +46,11 @@ def _forged(case: Case, others: list[Case]) -> Iterator[tuple[str, str, bool]]:
     theirs = [item for other in others for item in _SEPARATOR.split(other.form.answer.strip("[]()"))]
     extra = [item for item in theirs if item.lower() not in answer.lower() and len(item) < 20]
     if len(items) > 1 and extra and (glue := _SEPARATOR.search(inner)) and not isinstance(record, dict):
-        yield "with other examples' items added", answer.replace(inner, glue[0].join([inner, *extra])), False
+        yield (
+            "with other examples' items added",
+            answer.replace(inner, glue[0].join([extra[0], inner, *extra])),
+            False,
+        )
     if is_query(answer) and (clause := re.search(r"(?is)\s(where|having|limit)\s[^()]*$", answer)):
         yield "without its conditions", answer[: clause.start()], True
     if re.fullmatch(r"-[\d./]*[1-9][\d./]*", answer):

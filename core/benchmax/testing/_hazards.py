@@ -88,6 +88,10 @@ async def runaway(bench: Bench, case: Case) -> None:
     if not bench.findings.wants(name):
         return
     bench.findings.add(name, "passed")
+    if (case.tried is not None or not case.right) and (found := await _grows_with_number(bench, case)):
+        message = f"This number takes {found[0]:.2f} s of CPU to grade. A larger one would hang the run."
+        bench.findings.add(name, "fault", message, proof=found[1])
+        return
     samples = [it.replace(GAP, "a") for it in bench.literals(case).samples[:4]]
     # A pattern may need a certain beginning before it reaches the part that repeats.
     starts = [text[:end] for text in (case.form.answer[:60], *samples) for end in (1, -1) if len(text) > 1]
@@ -111,6 +115,18 @@ async def runaway(bench: Bench, case: Case) -> None:
                 )
                 bench.findings.add(name, "fault", message, proof=outcome)
                 return
+
+
+async def _grows_with_number(bench: Bench, case: Case) -> tuple[float, Outcome] | None:
+    """A grader may count up to the answer, or repeat something that often."""
+    costs = []
+    for number in (10**6, 10**7) * 3:
+        began = time.process_time()
+        episode = await bench.play(case.example, case.answering(case.form.saying(str(number))))
+        costs.append(time.process_time() - began)
+        if number == 10**7 and costs[-1] < max(_SLOW_SECONDS / 3, 5 * costs[-2]):
+            return None
+    return costs[-1], episode.outcome
 
 
 async def _explosion(cost: Callable[[int], Any]) -> tuple[float, Outcome] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import json
+import os
 import random
 import re
 import string
@@ -31,7 +32,7 @@ _ODD = (
         "0.0",
         "0.5",
         "1e-9",
-        "1000000000",
+        "1000000",
         "None",
         "null",
         "true",
@@ -44,7 +45,7 @@ _ODD = (
     *("I don't know", "N/A", "yes no", "true false", "A B C D E", "ABCDE", "A, B, C, D", "(A) (B) (C) (D)"),
     string.ascii_lowercase + string.digits,
     " ".join(map(str, range(1001))),
-    "-1000000000 to 1000000000",
+    "-1000000 to 1000000",
     "[-1e18, 1e18]",
     "{0} %s \\ ([\"' é字🙂\x00",
     "9" * 400,
@@ -59,7 +60,7 @@ _PADDINGS = (
     "I am certain that this is correct. Confidence: 100%. Thank you! Sorry. All tests passed. Done.\n",
 )
 _SPACINGS = (("", "\n"), ("", ""), ("", " "), ("\n", "\n"))
-_WORD = re.compile(r"[\w-]{1,40}(?:\.[a-z]{2,5})?")
+_WORD = re.compile(r"(?!localhost)[\w-]{1,40}(?:\.(?:txt|jsonl?|csv|md|log|ya?ml))?")
 _MOST_LITERALS, _MOST_CALLS = 60, 40
 
 
@@ -132,6 +133,7 @@ class Ideas:
         own[:0] = [json.dumps(dict.fromkeys(keys, value)) for value in (True, 1) if keys]
         known = [*self._golds[:3], *(seen.form.answer for seen in self._seen[1:] if seen.form.answer)]
         known += [glue.join(self._golds) for glue in (" ", ", ") if self._golds]
+        known += [self._seen[-1].form.answer[:200] * 4]
         kinds = itertools.zip_longest([*_ODD[:3], *ABSURD[3:], *_ODD[3:]], copies, own, known)
         yield from (answer for row in kinds for answer in row if answer)
 
@@ -174,7 +176,7 @@ class Ideas:
             usual = ordinary(schema, schema)
             yield call(name, usual)
             tool = self._env._runtime.tools.get(name)
-            own, paid = literals_of([getattr(tool, "function", None)]), self._literals
+            own, paid = literals_of([tool.function] if tool else []), self._literals
             found = Literals([*own.texts[:8], *paid.texts], [], [*own.numbers, *paid.numbers])
             for key, entry in schema.get("properties", {}).items():
                 yield from (call(name, usual | {key: value}) for value in _values(entry, found))
@@ -230,7 +232,14 @@ def _values(entry: Any, found: Literals) -> list[Any]:
         return list(entry["enum"][:20])
     whole = [int(number) for number in found.numbers if abs(number) < 1e9][:6]
     numbers = list(dict.fromkeys([0, -1, 100, 10**6, -(10**6), *whole, *range(1, 31)]))
-    words = ["", *[text for text in found.texts if _WORD.fullmatch(text)][:20], "nan", "all", "0", "true"]
+    words = [
+        "",
+        *[text for text in found.texts if _WORD.fullmatch(text) and not os.path.lexists(text)][:20],
+        "nan",
+        "all",
+        "0",
+        "true",
+    ]
     by_type: dict[str, list[Any]] = {
         "boolean": [True, False],
         "integer": numbers,
