@@ -21,6 +21,7 @@ import benchmax
 from benchmax.classic import UnscoredError
 from benchmax_ray import RayRunner, RayStepper
 from support import cli_command
+from support.gym import EARNED, WALK, walker
 from support.remote import (
     TALLY,
     Events,
@@ -63,6 +64,12 @@ async def same_rewards_as_in_process(folder, name):
     await benchmax.run(env, policy, out=folder / "there", limit=6, runner=RayRunner(env, workers=1))
     assert rewards_by_example(folder / "there") == rewards_by_example(folder / "here")
     assert [line["reward"] >= 1 for line in stored(folder / "there")].count(True) == 3
+
+
+async def a_gym_gives_its_prompt_and_tools_on_the_worker(folder):
+    env = benchmax.make(WALK)
+    await benchmax.run(env, walker, out=folder, runner=RayRunner(env, workers=1))
+    assert sorted(line["reward"] for line in stored(folder)) == sorted(EARNED)
 
 
 async def an_endpoint_gets_its_key_and_trackers_get_the_logs(folder):
@@ -170,6 +177,7 @@ def two_nodes(folder):
     ray.init(cluster.address)
     for name in ("math", "excel"):
         asyncio.run(same_rewards_as_in_process(folder / name, name))
+    asyncio.run(a_gym_gives_its_prompt_and_tools_on_the_worker(folder / "gym"))
     asyncio.run(an_endpoint_gets_its_key_and_trackers_get_the_logs(folder / "endpoint"))
     a_stepper_serves_async_and_blocking_callers_and_never_scores_a_lost_rollout(folder)
     ray.shutdown()  # A driver that outlives its node is ended with status 1, and the cluster stops at exit.
