@@ -51,7 +51,7 @@ async def passing(env, examples, workbooks):
     async def play(example):
         async with slots:
             (outcome,) = await env.run_group(example, benchmax.Player(hand_in))
-        assert outcome.scored, outcome.error
+        assert outcome.scored or "flaw" in example.info, outcome.error  # Such as a gold with random numbers.
         return example.source_id if outcome.reward else None
 
     slots = asyncio.Semaphore(4)

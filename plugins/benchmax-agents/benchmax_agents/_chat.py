@@ -6,16 +6,18 @@ import time
 from collections.abc import Iterator
 
 from ._line import Line
-from ._wire import NOT_FOR_THE_POLICY, Answer, Call, Json, Refusal, Unsupported, encode, new_id
+from ._wire import NOT_FOR_THE_POLICY, Answer, Call, Json, Refusal, Unsupported, encode, new_id, warn_once
 
-_NOT_SAMPLING = NOT_FOR_THE_POLICY | {"messages", "tools", "n", "logprobs"}
-_UNSUPPORTED = ("functions", "audio", "web_search_options", "logprobs")
+_NOT_SAMPLING = NOT_FOR_THE_POLICY | {"messages", "tools", "n", "logprobs", "top_logprobs"}
+_UNSUPPORTED = ("functions", "audio", "web_search_options")
 
 
 async def answer(line: Line, body: Json) -> Json | bytes:
     for name in _UNSUPPORTED:
         if body.get(name):
             raise Unsupported(f"the field {name!r}")
+    if body.get("logprobs"):
+        warn_once("The agent asks for log-probabilities, and gets none. Use --capture-tokens to record them.")
     call, count = _read(body), body.get("n") or 1
     if not isinstance(count, int) or count < 1:
         raise Refusal("n is a whole number from 1 up.")

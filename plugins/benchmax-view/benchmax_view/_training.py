@@ -67,7 +67,7 @@ def visits(shelf: Shelf, example: str) -> list[Json]:
         for first, step, n, reward in run.sql(query, example):
             # An evaluation comes after the groups of its step.
             when = (shelf.step_of(key), math.inf) if step is None else (step, first)
-            found[*when, key].append((reward, n))
+            found[when[0], when[1], key].append((reward, n))
     listed = []
     for (step, _, key), group in sorted(found.items(), key=lambda item: item[0][:2])[-_MOST_VISITS:]:
         scored = [pair for pair in group if pair[0] is not None]
