@@ -16,8 +16,9 @@ import benchmax
 from benchmax import Reply
 from benchmax.utils import await_on, in_thread
 from benchmax_trainers import TokenPolicy
+from benchmax_trainers._asked import _warn_of
 from support import run_cli
-from support.agent_play import chat, play_agent, roles
+from support.agent_play import SHOUTING_GAME, chat, play_agent, roles
 from support.envs import RIGHT, Shop, read_lines, write
 from support.servers import completion, model_server
 from support.trainers import ToyTokenizer, call
@@ -361,7 +362,7 @@ async def test_a_branch_is_a_conversation_of_its_own_so_no_token_is_trained_twic
     assert (roles(branch), branch.prompt_length) == (roles(outcome), 3)
 
 
-async def test_a_token_policy_honours_the_limit_the_stop_the_choice_of_tool_and_the_format():
+async def test_a_token_policy_honours_the_limit_the_stop_the_choice_of_tool_and_the_format(caplog):
     def agent(task, base_url, api_key):
         named, form = {"type": "function", "function": {"name": "price"}}, {"type": "json_object"}
         return [
@@ -370,7 +371,7 @@ async def test_a_token_policy_honours_the_limit_the_stop_the_choice_of_tool_and_
             chat(base_url, api_key, task, tools=PRICE, tool_choice=named)["tool_calls"][0]["function"][
                 "arguments"
             ],
-            chat(base_url, api_key, task, response_format=form)["content"],
+            chat(base_url, api_key, task, response_format=form, temperature=0)["content"],
         ]
 
     def reply(prompt):
@@ -382,7 +383,9 @@ async def test_a_token_policy_honours_the_limit_the_stop_the_choice_of_tool_and_
             else "one two three!"
         )
 
+    _warn_of.cache_clear()
     outcome = await play_agent(agent, token_policy(reply))
+    assert "sets temperature" in caplog.text and "sets response_format" in caplog.text
     assert json.loads(outcome.episode.messages[-1]["content"]) == ["on", "one t", '{"item":"x"}', "{}"]
     assert [sampled(side)[0] for side in outcome.conversations] == [
         "on",
@@ -423,3 +426,33 @@ def test_a_wrong_agent_is_refused_at_the_start(arguments, message):
 async def test_a_result_that_is_not_a_reply_stops_the_run():
     with pytest.raises(benchmax.DefinitionError, match="Return its final reply as text"):
         await play_agent(lambda task: object())
+
+
+@pytest.mark.parametrize(
+    "company",
+    [
+        {"agent": "mine.py:solve"},
+        {"agent_command": f"{sys.executable} -S mine.py --log=log.txt 2>> log.txt"},
+        {"agent_command": f"{sys.executable} -S -m mine"},
+        {"roles": {"quiet": "mine.py:mute"}},
+    ],
+    ids=["function", "script", "module", "opponent"],
+)
+async def test_a_resume_is_refused_once_the_agents_code_is_edited(company, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = "from wording import SAID\nsolve = lambda task, base_url: SAID\nmute = lambda request: SAID\nprint(SAID)"
+    write(tmp_path / "mine.py", code)
+    write(tmp_path / "wording.py", "SAID = 'Hello.'")
+    env = benchmax.make(write(tmp_path / "game.py", SHOUTING_GAME)) if "roles" in company else Shop()
+
+    async def run(limit):
+        player = benchmax.Cast(env, **company).around(benchmax.ScriptedPolicy("Hm."))
+        return await benchmax.run(env, player, out=tmp_path / "run", limit=limit)
+
+    await run(1)
+    write(tmp_path / "log.txt", "This is no code.")
+    await run(2)
+    assert len(read_lines(tmp_path / "run/rollouts.jsonl")) == 2
+    write(tmp_path / "wording.py", "SAID = 'Good day.'")
+    with pytest.raises(benchmax.UsageError, match="agent or opponent has changed"):
+        await run(2)

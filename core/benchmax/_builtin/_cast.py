@@ -23,6 +23,7 @@ from .._loading._importer import split_file_name
 from .._loading._plugins import load_named
 from .._models._endpoint import Endpoint
 from .._models._policies import describe_policy, opened
+from ._cast_digest import cast_digest
 from ._game import Game
 
 _AT_URL = re.compile(r"(.+?)@(https?://.+)")
@@ -65,18 +66,20 @@ class Cast:
             role: _anchored(player) if isinstance(player, str) else describe_policy(player)["model"]
             for role, player in players.items()
         }
+        self._digest = cast_digest([agent, *players.values()], agent_command)
 
     def describe(self) -> dict[str, Any]:
         """Return the facts for `run.json`."""
-        return {"agent": self._agent.name} if self._agent else {"roles": self._names} if self._names else {}
+        facts = {"agent": self._agent and self._agent.name, "roles": self._names, "cast_digest": self._digest}
+        return {key: value for key, value in facts.items() if value}
 
     def around(self, policy: Policy) -> Policy | Player:
         """Return the policy inside the agent, or beside the opponents. With neither, it is the policy itself."""
         if self._agent:
             agent = copy.copy(self._agent)
-            agent.policy = policy
+            agent.policy, agent.facts = policy, describe_policy(policy) | self.describe()
             return agent  # type: ignore[no-any-return]
-        return _WithOpponents(policy, self._opponents, self._names) if self._opponents else policy
+        return _WithOpponents(policy, self._opponents, self.describe()) if self._opponents else policy
 
     def trained_roles(self, env: Env) -> list[str]:
         """Return the roles of `env` that the policy plays. There are none unless it is a `Game`."""
@@ -84,13 +87,13 @@ class Cast:
 
 
 class _WithOpponents:
-    def __init__(self, policy: Policy, opponents: Mapping[str, Any], names: Mapping[str, str]) -> None:
+    def __init__(self, policy: Policy, opponents: Mapping[str, Any], facts: dict[str, Any]) -> None:
         self._policy, self._opponents = policy, opponents
-        self.fixed_roles = names
+        self._facts, self.fixed_roles = facts, facts["roles"]
         self._open: list[contextlib.AsyncExitStack] = []
 
     def describe(self) -> dict[str, Any]:
-        return describe_policy(self._policy) | {"roles": self.fixed_roles}
+        return describe_policy(self._policy) | self._facts
 
     async def __call__(self, request: Request) -> Reply:
         if (opponent := self._opponents.get(request.role or "")) is None:

@@ -36,6 +36,7 @@ _COPIED = (
     "capture_tokens",
     "agent",
     "roles",
+    "cast_digest",
 )
 # After any other failure the episode was cut short, and scoring what is left would blame the model for it.
 _COMPLETE = ("reward", "group_reward")

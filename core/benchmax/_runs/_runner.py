@@ -280,6 +280,8 @@ def _check_resumable(writer: RunWriter, meta: dict[str, Any], env: Env) -> None:
     ):
         if previous.get(key) != meta.get(key):
             raise UsageError(f"{refusal} it has {key} {previous.get(key)!r}, not {meta.get(key)!r}.")
+    if previous.get("cast_digest") != meta.get("cast_digest"):
+        raise UsageError(f"{refusal} the code of its agent or opponent has changed. Choose another --out.")
     if (previous.get("split") or "eval") != (meta["split"] or "eval"):
         raise UsageError(f"{refusal} it ran the split {previous.get('split') or 'eval'!r}.")
     # The bound is for generators that never end.

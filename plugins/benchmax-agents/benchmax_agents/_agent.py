@@ -29,9 +29,10 @@ class AgentError(benchmax.BenchmaxError):
 
 
 class Agent(benchmax.Player):
-    """`benchmax.Cast` makes one, and gives a copy of it each `policy`. The copies share a gateway."""
+    """`benchmax.Cast` makes one, and a copy of it for each policy. The copies share a gateway."""
 
     policy: benchmax.Policy
+    facts: dict[str, Any]  # For `run.json`.
 
     def __init__(self, *, function: str | Callable[..., Any] | None, command: str | None) -> None:
         if function is not None and command is not None:
@@ -42,8 +43,7 @@ class Agent(benchmax.Player):
         self._open: list[contextlib.AsyncExitStack] = []
 
     def describe(self) -> dict[str, Any]:
-        describe = getattr(self.policy, "describe", None)
-        return (describe() if describe else {"model": type(self.policy).__name__}) | {"agent": self.name}
+        return self.facts
 
     async def __aenter__(self) -> Self:
         async with contextlib.AsyncExitStack() as stack:

@@ -22,7 +22,12 @@ _HONOURED = ("max_tokens", "stop", "tool_choice", "response_format")
 
 @functools.lru_cache(maxsize=64)
 def _warn_of(setting: str) -> None:
-    logger.warning("The agent sets %.80s, which a token-in, token-out policy leaves out.", setting)
+    effect = "The run's own sampling settings apply."
+    if setting == "response_format":
+        effect = "It is asked for that form in its system prompt, and may reply in another."
+    logger.warning(
+        "The agent sets %.80s, which a local or trained model does not follow. %s", setting, effect
+    )
 
 
 def as_the_model_sees_it(request: Request) -> Request:
@@ -33,6 +38,7 @@ def as_the_model_sees_it(request: Request) -> Request:
         _warn_of(setting)
     messages, form = request.messages, request.sampling.get("response_format") or {}
     if form.get("type") in ("json_object", "json_schema"):
+        _warn_of("response_format")
         schema = form.get("json_schema", {}).get("schema")
         wish = "Give your final reply as JSON alone" + (
             f", with this schema: {json.dumps(schema)}" if schema else "."

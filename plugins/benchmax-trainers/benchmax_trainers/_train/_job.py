@@ -113,6 +113,15 @@ class _Job:
             raise UsageError(
                 f"Cannot resume {settings.out}: the environment's code has changed. Choose another --out."
             )
+        before = (
+            benchmax.Run(settings.out / "before").meta if (settings.out / "before/run.json").exists() else {}
+        )
+        if before.get("status") == "finished" and before.get("cast_digest") != self.cast.describe().get(
+            "cast_digest"
+        ):
+            raise UsageError(
+                f"Cannot resume {settings.out}: the code of its agent or opponent has changed. Choose another --out."
+            )
         self.splits = read_splits(
             env, max_examples=settings.max_examples, eval_examples=settings.eval_examples
         )
