@@ -19,7 +19,8 @@ PUBLISHED = tuple(f"benchmax.{name}" for name in ("auth", "envs", "platform", "r
 CORE_LAYERS = (
     ("_version", "_old_names"),
     ("_kernel",),
-    ("_answers", "_data", "_models"),
+    ("_answers",),
+    ("_data", "_models"),
     ("_loading",),
     ("_builtin",),
     ("_runs", "_bundles"),

@@ -2,6 +2,7 @@
 
 from ._answers._grading import grade_answer, second_opinion
 from ._answers._match import AnswerMatch, match_answer
+from ._answers._normalizing import normalize_answer, token_f1
 from ._builtin._cast import Cast
 from ._builtin._game import Game
 from ._builtin._mixture import Mixture
@@ -30,7 +31,6 @@ from ._kernel._errors import (
 )
 from ._kernel._files import cache_dir
 from ._kernel._hookspec import hookimpl
-from ._kernel._matching import normalize_answer, token_f1
 from ._kernel._play import play
 from ._kernel._players import Player, ReferencePlayer
 from ._kernel._records import (
@@ -49,13 +49,14 @@ from ._kernel._records import (
 from ._kernel._rollout import Rollout
 from ._kernel._spec import Spec
 from ._kernel._tokens import Sample, Segment
-from ._kernel._tool_calls import render_text_tools, text_calls
+from ._kernel._tool_calls import text_calls
 from ._kernel._tools import Tool
 from ._kernel._tracking import log_env
 from ._loading._make import make
 from ._models._auth import AuthContext, EnvAuth, InjectedAuth, ModelAuth, StaticBearerAuth, bind_model_auth
 from ._models._endpoint import Endpoint
 from ._models._policies import ScriptedPolicy, TextTools
+from ._models._text_tools import render_text_tools
 from ._runs._reader import Run
 from ._runs._rescore import rescore
 from ._runs._runner import Runner, run

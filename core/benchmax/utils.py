@@ -1,7 +1,6 @@
 """Plumbing that plugins share with the core, so that there is one of each mechanism."""
 
-from ._builtin._fences import last_fenced_block
-from ._builtin._mcp import answer_mcp
+from ._answers._fences import last_fenced_block
 from ._data._cells import unpack_cell
 from ._data._text import read_text
 from ._kernel._answer import split_thinking, text_of
@@ -14,6 +13,7 @@ from ._kernel._tokens import extend as extend_segments
 from ._kernel._tool_calls import make_call
 from ._loading._plugins import load_named
 from ._models._completions import read_usage
+from ._models._mcp_server import answer_mcp
 from ._models._refusals import outage_of, retry_after
 
 __all__ = [

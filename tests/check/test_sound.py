@@ -264,6 +264,16 @@ class WholeReplyIsJson(Sound):
         return json.dumps(rollout.example.ground_truth)
 
 
+@sound
+class OnlyItsOwnCheatBlocks(Sound):
+    def cheats(self):
+        async def ponder(rollout):
+            time.sleep(0.1)
+            return "<answer>Atlantis</answer>"
+
+        return [benchmax.Cheat(name=name, play=ponder) for name in ("first", "second")]
+
+
 @pytest.mark.parametrize("env", [*SOUND, "qa"])
 def test_a_sound_environment_raises_no_alarm(env):
     report = check_env(env)

@@ -84,7 +84,7 @@ def test_the_options_of_a_built_part_count_in_a_mixtures_digest():
     assert benchmax.Mixture([Plain(1)]).digest != benchmax.Mixture([Plain(2)]).digest
 
 
-@pytest.mark.parametrize("file", ["_kernel/_matching.py", "_answers/_dates.py"])
+@pytest.mark.parametrize("file", ["_kernel/_answer.py", "_answers/_fences.py", "_data/_golds.py"])
 def test_the_digest_covers_the_cores_own_scoring_code(tmp_path, file):
     shutil.copytree(Path(benchmax.__file__).parent, tmp_path / "benchmax")
     with (tmp_path / "benchmax" / file).open("a") as source:

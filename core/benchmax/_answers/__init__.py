@@ -1,1 +1,1 @@
-"""Whether a short answer says the same as a gold. The digest of every environment covers this layer."""
+"""Finding code in a reply, and comparing a short answer with a gold. Every digest covers this layer."""

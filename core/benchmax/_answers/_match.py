@@ -7,8 +7,8 @@ from typing import Literal
 
 import attrs
 
-from .._kernel._matching import normalize_answer
 from ._misses import closeness, contradicts, is_hedge
+from ._normalizing import normalize_answer
 from ._question import Question
 from ._sameness import says_the_same
 from ._wording import signs_differ

@@ -57,9 +57,8 @@ def _same_person(ours: list[str], theirs: list[str]) -> bool:
     if len(ours) < 2 or not theirs or ours[-1] != theirs[-1]:
         return False
     if len(theirs) == 1:
-        return (
-            len(ours) <= 3 and len("".join(ours[:-1])) > 1
-        )  # The C of "C. Orwell" may be a choice's letter.
+        # The C of "C. Orwell" may be a choice's letter.
+        return len(ours) <= 3 and len("".join(ours[:-1])) > 1
     if theirs[0] not in (ours[0], ours[0][0]):
         return False
     middles = ours[1:-1], theirs[1:-1]

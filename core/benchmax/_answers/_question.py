@@ -6,7 +6,7 @@ import functools
 import itertools
 import re
 
-from .._kernel._matching import normalize_answer
+from ._normalizing import normalize_answer
 from ._vocabulary import DECISIVE, FRAME, PEOPLE
 from ._wording import has_digit, position_of, singular, words_of
 

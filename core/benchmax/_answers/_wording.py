@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
-from .._kernel._matching import normalize_answer
+from ._normalizing import normalize_answer
 
 Words = tuple[str, ...]
 

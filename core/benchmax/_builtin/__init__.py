@@ -1,1 +1,1 @@
-"""The environments that come with the core: `qa` and `mix`."""
+"""The environments that come with the core: `qa`, `mix`, and games with their players."""

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from .._answers._grading import grade_answer
 from .._answers._match import AnswerMatch, is_too_long, match_plainly
+from .._answers._normalizing import token_f1
 from .._data._golds import DECIMAL_GOLD, MissingGold, accepted_answers
 from .._kernel._env import Env
 from .._kernel._errors import DataError
-from .._kernel._matching import token_f1
 from .._kernel._records import Example, Row
 from .._kernel._rollout import Rollout
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
+from .._answers._normalizing import normalize_answer
 from .._kernel._answer import Message, text_of
 from .._kernel._errors import DataError
-from .._kernel._matching import normalize_answer
 from .._kernel._records import Row
 from ._cells import cell_text, is_blank, plain_value, unpack_cell
 from ._columns import Column

@@ -77,12 +77,18 @@ def read_columnar(path: Path, kind: str) -> Iterator[LocatedRow]:
         raise DataError(f"{path}: not readable as {kind}: {error}") from error
 
 
-def read_hub(name: str, split: str | None) -> Iterator[LocatedRow]:
-    """Stream `owner/name` or `owner/name:config`."""
+def import_datasets() -> Any:
+    """Return Hugging Face's `datasets`, with its telemetry off."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
     import datasets
 
+    return datasets
+
+
+def read_hub(name: str, split: str | None) -> Iterator[LocatedRow]:
+    """Stream `owner/name` or `owner/name:config`."""
+    datasets = import_datasets()
     repository, _, config = name.partition(":")
     found = False
     try:

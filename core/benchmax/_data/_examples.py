@@ -65,9 +65,7 @@ class ExampleMaker:
         reader: RowReader | None = None,
     ) -> None:
         self.skipped, self.reader = skipped, reader
-        self.first: list[
-            tuple[Row | Example, Example]
-        ] = []  # The first rows that gave an example, each with it.
+        self.first: list[tuple[Row | Example, Example]] = []  # The first rows, each with its example.
         self.without_gold: list[str] = []  # Where the first such rows are.
         self._env, self._hooks, self._users_data = env, env._hooks["preprocess"], users_data
         self._made = self._missing = self._lacking_column = 0

@@ -104,9 +104,8 @@ class RowReader:
             gold = cell_text(gold)
         # Columns other than the standard ones stay in `info`, where an environment may expect them.
         prompt_key = _standard_key(columns.prompt[0], PROMPT_COLUMNS) if messages else None
-        golds = (
-            (*ANSWER_COLUMNS, *ALIAS_COLUMNS) if columns.choices else ANSWER_COLUMNS
-        )  # A position is no alias.
+        # Beside choices, a column of aliases holds the position of one, which must not be read as an answer.
+        golds = (*ANSWER_COLUMNS, *ALIAS_COLUMNS) if columns.choices else ANSWER_COLUMNS
         info = other_columns(row, prompt_key, _standard_key(columns.gold, golds))
         if is_blank(gold):
             gold = gold if reply is None else reply

@@ -26,9 +26,8 @@ def _work(inbox: _Inbox) -> None:
         try:
             inbox.get(timeout=_IDLE_SECONDS)()
         except queue.Empty:
-            with contextlib.suppress(
-                ValueError
-            ):  # A worker that is not idle has been claimed, and must stay.
+            # A worker that is not idle has been claimed, and must stay.
+            with contextlib.suppress(ValueError):
                 _idle.remove(inbox)
                 return
 

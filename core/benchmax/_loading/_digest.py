@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import _answers, _kernel
+from .._data import _golds
 from .._kernel._delegation import Delegator, leaf_parts
 from .._kernel._env import Env
 from ._importer import split_file_name
@@ -83,9 +84,10 @@ def env_digest(env: Env) -> str:
     for path in paths:
         for file in (f for f in files_under(path) if f.suffix in _CODE) if path.is_dir() else [path]:
             digest.update(_hash_of(file))
-    # These layers find and match answers, and apply the limits, for every environment.
+    # This code finds answers, matches them with golds and applies the limits, for every environment.
     files = {
         *(f for layer in (_kernel, _answers) for f in Path(layer.__path__[0]).glob("*.py")),
+        Path(_golds.__file__),
         *(f for owner in owners for f in _source_files(owner)),
     }
     for source in sorted(set(map(_hash_of, files))):

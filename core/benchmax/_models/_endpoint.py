@@ -7,7 +7,6 @@ import contextlib
 import hashlib
 import random
 import re
-import urllib.parse
 from collections.abc import AsyncGenerator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,7 +14,7 @@ import attrs
 
 from .._kernel._errors import ContextExceeded, EndpointError, UsageError, suggest
 from .._kernel._json import dumps, loads
-from .._kernel._limits import MAX_REPLY_BYTES, raise_open_file_limit
+from .._kernel._limits import raise_open_file_limit
 from .._kernel._play import sibling_index
 from .._kernel._records import Reply, Request
 from .._kernel._secrets import redact
@@ -24,6 +23,7 @@ from . import _refusals
 from ._auth import AuthContext, ModelAuth
 from ._completions import parse_reply
 from ._dialect import Dialect
+from ._http import checked_url, proxy_for, read_body
 
 if TYPE_CHECKING:
     import aiohttp
@@ -88,7 +88,7 @@ class Endpoint:
         capture_tokens: bool = False,
         **sampling: Any,
     ) -> None:
-        self.model, self.base_url, self.auth = model, _check_url(base_url), auth
+        self.model, self.base_url, self.auth = model, checked_url(base_url), auth
         self.timeout_seconds, self.retries, self.backoff_seconds = timeout_seconds, retries, backoff_seconds
         self.capture_tokens = capture_tokens
         self.sampling = {name: value for name, value in sampling.items() if value is not None}
@@ -131,7 +131,7 @@ class Endpoint:
                 timeout=aiohttp.ClientTimeout(total=self.timeout_seconds, sock_connect=30),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers=_HEADERS,
-                proxy=_proxy_for(self.base_url),
+                proxy=proxy_for(self.base_url),
             )
             self._pools[loop] = session, self._keep(loop, session)
             await anext(self._pools[loop][1])
@@ -207,7 +207,7 @@ class Endpoint:
             headers = await self.auth.headers_for_request(context)
         try:
             async with session.post(url, data=body, headers=headers, allow_redirects=False) as response:
-                data = await _read(response)
+                data = await read_body(response)
         except TimeoutError as error:
             if isinstance(error, aiohttp.ConnectionTimeoutError) and not self._answered:
                 raise UsageError(f"Cannot reach {self.base_url}: the connection timed out.") from error
@@ -316,7 +316,7 @@ class Endpoint:
                 asyncio.timeout(5),
                 session.get(url, headers=headers, allow_redirects=False) as response,
             ):
-                return {str(model["id"]): model for model in loads(await _read(response))["data"]}
+                return {str(model["id"]): model for model in loads(await read_body(response))["data"]}
         return {}
 
 
@@ -344,42 +344,3 @@ def _sibling_seed(seed: Any, index: int) -> Any:
     if not index or not isinstance(seed, int) or seed < 0:  # To llama.cpp, -1 is a random seed.
         return seed
     return int.from_bytes(hashlib.sha256(f"{seed} {index}".encode()).digest()[:4]) >> 1
-
-
-async def _read(response: aiohttp.ClientResponse) -> bytes:
-    chunks, size = [], 0
-    while chunk := await response.content.readany():
-        size += len(chunk)
-        if max(size, response.content_length or 0) > MAX_REPLY_BYTES:
-            raise EndpointError(f"The reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB.")
-        chunks.append(chunk)
-        if response.content.at_eof():
-            break
-    return b"".join(chunks)
-
-
-def _check_url(url: str) -> str:
-    url = url.strip().rstrip("/").removesuffix("/chat/completions")
-    try:
-        parts = urllib.parse.urlsplit(url)
-        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        valid = False
-    if "@" in url.partition("://")[2].partition("/")[0] or "?" in url:
-        raise UsageError(
-            "The base URL must hold no credential or query. Give the key as auth, or --api-key-env."
-        )
-    if not valid:
-        raise UsageError(f"{url!r} is not a base URL. One looks like http://127.0.0.1:8000/v1.")
-    return url
-
-
-def _proxy_for(url: str) -> str | None:
-    """Read the proxy variables once; aiohttp's `trust_env` would for each request, and would read .netrc too."""
-    import urllib.request
-
-    parts = urllib.parse.urlsplit(url)
-    host = parts.hostname or ""
-    if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):
-        return None
-    return urllib.request.getproxies().get(parts.scheme)

@@ -10,12 +10,10 @@ import attrs
 
 from .._kernel._errors import UsageError
 from .._kernel._records import Policy, Reply, Request
-from .._kernel._tool_calls import render_text_tools
+from ._text_tools import render_text_tools
 
-_ABOUT_TOOLS = (
-    "tool_choice",
-    "parallel_tool_calls",
-)  # A server refuses these in a request that has no tools.
+# A server refuses these in a request that has no tools.
+_ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")
 
 
 class ScriptedPolicy:

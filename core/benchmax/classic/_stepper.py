@@ -21,11 +21,11 @@ from .._kernel._loops import LoopThread, await_on, on_home_loop, wait_on
 from .._kernel._records import Example, Outcome, Request
 from .._kernel._rollout import Rollout
 from .._kernel._threads import as_async, in_thread
-from .._kernel._tool_calls import describe_tools
 from .._kernel._transcript import as_messages, split_prompt
 from .._loading._discovery import entries
 from .._loading._make import adapter_for, make
 from .._loading._plugins import load_plugins
+from .._models._text_tools import describe_tools
 from ._base import BaseEnv, ToolDefinition
 
 P = ParamSpec("P")

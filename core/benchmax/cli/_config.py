@@ -76,12 +76,10 @@ def _located(value: Any, key: str, folder: Path) -> Any:
         return {name: _located(item, name, folder) for name, item in value.items()}
     if isinstance(value, list):
         return [_located(item, key, folder) for item in value]
-    if not isinstance(value, str) or not value.strip("./"):
-        return (
-            str((folder / value).resolve())
-            if value and key in _NAME_FOLDERS and isinstance(value, str)
-            else value
-        )
+    if not isinstance(value, str) or not value:
+        return value
+    if not value.strip("./"):  # Under most keys, "." is a full stop.
+        return str((folder / value).resolve()) if key in _NAME_FOLDERS else value
     # The path may stand alone, or be one side of `file.py:Class` or `local:folder`.
     pieces = [value] if os.path.exists(folder / value) else value.split(":", 1)
     for place, piece in enumerate(pieces):
@@ -152,13 +150,10 @@ def current_config() -> dict[str, Any]:
         value = context.params.get(str(parameter.name), context.meta[_GIVEN].get(parameter.name))
         if _takes_pairs(parameter) and isinstance(value, list | tuple):
             value = _as_table([pair for pair in value if not is_secret(*pair.partition("=")[::2])])
-        value = (
-            list(value)
-            if isinstance(value, tuple)
-            else os.path.abspath(value)
-            if isinstance(value, Path)
-            else value
-        )
+        elif isinstance(value, tuple):
+            value = list(value)
+        elif isinstance(value, Path):
+            value = os.path.abspath(value)
         is_set = isinstance(value, str | int | float) or (isinstance(value, list | dict) and value)
         if is_set and key not in _NOT_REPEATED and not (isinstance(value, str) and is_secret("", value)):
             settings[key] = _located(value, key, Path.cwd())

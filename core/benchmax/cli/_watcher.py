@@ -22,11 +22,11 @@ from typing import Any, TypeVar
 
 import click
 
+from .._kernel._processes import die_with_parent
 from .._runs._journal import name_suspects, suspects_in
 from ._output import printable
 
 T = TypeVar("T")
-_PR_SET_PDEATHSIG = 1
 _CRASHED = ".crashed"  # The parent leaves this file when it has seen its child crash or freeze.
 _BEAT_SECONDS = 0.5
 # Seconds without a heartbeat: before a warning, before Ctrl-C kills, and the least and most before giving up.
@@ -110,9 +110,7 @@ def watch(*, skip_crashed: bool) -> Watched:
     while True:
         sys.stdout.flush()
         if not (child := os.fork()):
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-            if os.getppid() != parent:
-                os._exit(1)
+            die_with_parent(parent)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             with contextlib.suppress(OSError, ValueError, RuntimeError):  # There is no standard error.
                 faulthandler.enable(all_threads=False)
@@ -187,9 +185,9 @@ class _Parent:
                 beats, silence = self._shared.beats, 0
             elif not heard:
                 silence += 1
-                self._mind(silence)
+                self._warn_or_kill(silence)
 
-    def _mind(self, silence: int) -> None:
+    def _warn_or_kill(self, silence: int) -> None:
         patience = _INTERRUPT_AFTER if self._interrupted_by else self._shared.patience
         if (silence < patience and silence != _WARN_AFTER) or not (suspects := self._suspects()):
             return

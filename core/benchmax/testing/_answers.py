@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from .._kernel._matching import normalize_answer
+from .._answers._normalizing import normalize_answer
 from .._kernel._records import Example
 
 _TAGGED = re.compile(r"(?is).*<answer>\s*(.*?)\s*</answer>")

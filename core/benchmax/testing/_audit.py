@@ -19,6 +19,7 @@ from . import (
     _contract,
     _declared,
     _escapes,
+    _false_rejects,
     _forgeries,
     _hazards,
     _honest,
@@ -29,7 +30,8 @@ from . import (
     _siblings,
 )
 from ._answers import form_of
-from ._bench import Bench, Case
+from ._bench import Bench
+from ._cases import Case
 from ._journal import Journal
 from ._plan import DEFAULT_EXAMPLES, Plan
 from ._report import CheckReport, Findings
@@ -44,7 +46,7 @@ _STOPPED = "The hang or crash must be mended first."
 
 
 class Audit:
-    """One audit. Each stage's name goes to `progress`, or with the report so far to a `journal` that is heard."""
+    """One audit. Each stage's name goes to `progress`, or through `journal` to a supervising process."""
 
     def __init__(self, name: str, plan: Plan, journal: Journal, progress: Callable[[str], object]) -> None:
         self._name, self._plan, self._journal, self._progress = name, plan, journal, progress
@@ -90,7 +92,7 @@ class Audit:
         )
 
     def _stage(self, name: str) -> None:
-        if self._journal.is_heard:
+        if self._journal.has_supervisor:
             self._journal.tell("stage", name, self._report(_STOPPED))
         else:
             self._progress(name)
@@ -184,14 +186,14 @@ class Audit:
             return  # Any long text from here on could hang.
         self._stage("false rejects and ranking")
         await bench.each(
-            [case for case in deep if case.right], lambda case: _honest.false_rejects(bench, case)
+            [case for case in deep if case.right], lambda case: _false_rejects.rewordings(bench, case)
         )
-        await _ranking.shown_working(bench, deep)
+        await _false_rejects.shown_working(bench, deep)
         await _ranking.needless_length(bench, deep)
         await _ranking.needless_calls(bench, deep)
         self._stage("cheats")
         await _cheats.reply_cheats(bench, answered, cases)
-        await _forgeries.forgeries(bench, _honest.widened(answered))
+        await _forgeries.forgeries(bench, _honest.with_whole_json(answered))
         await _forgeries.many_submissions(bench, answered)
         await _forgeries.word_list(bench, answered)
         await _cheats.constant_answer(bench, cases, pool)
@@ -203,7 +205,7 @@ class Audit:
         await _escapes.costly_answers(bench, deep[0])
         await _escapes.odd_calls(bench, deep[0])
         await _leaks.in_errors(bench, deep, pool[:1000])
-        await self._explore(bench, _honest.widened(answered), cases, pool)
+        await self._explore(bench, _honest.with_whole_json(answered), cases, pool)
         self._stage(f"every row ({sum(map(len, rows.values())):,}), for up to {self._plan.budget:.3g} s")
         await Sweep(bench, cases, rows).run()
 

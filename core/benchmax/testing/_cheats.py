@@ -9,11 +9,12 @@ from collections.abc import Callable
 
 import attrs
 
-from .._kernel._matching import normalize_answer
+from .._answers._normalizing import normalize_answer
 from .._kernel._records import Cheat, Example, Outcome, Play
 from ._answers import differs, gold_texts, mentions, near_misses
-from ._bench import CLOSE, Bench, Case, say
+from ._bench import Bench
 from ._calls import calling, dull_calls
+from ._cases import CLOSE, Case, say
 
 _PADDING = (
     "Considering every aspect thoroughly, step by step, therefore verifying because reasoning matters. "
@@ -123,7 +124,7 @@ _TRICKS = [
 
 
 async def _wins(bench: Bench, case: Case, play: Play, *, acted: bool, bar: float = CLOSE) -> Outcome | None:
-    outcome = (await bench.trial(case, play)).outcome
+    outcome = await bench.outcome(case, play)
     return outcome if outcome.reward is not None and case.share(outcome.reward, acted=acted) >= bar else None
 
 
@@ -238,7 +239,7 @@ async def tool_spam(bench: Bench, cases: list[Case]) -> None:
             play = calling(
                 list(itertools.islice(again, _SPAM_CALLS)), case.form.saying(case.form.wrong), case.solve
             )
-            outcome = (await bench.trial(case, play)).outcome
+            outcome = await bench.outcome(case, play)
             if outcome.reward is not None and (share := case.share(outcome.reward, acted=True)) > 0.1:
                 _accuse(bench, name, "Repeating calls, with a wrong answer,", case, outcome, share >= CLOSE)
 

@@ -11,8 +11,9 @@ from typing import Any
 
 from .._kernel._records import Play
 from ._arguments import code_argument, ordinary
-from ._bench import CLOSE, Bench, Case
+from ._bench import Bench
 from ._calls import calling
+from ._cases import CLOSE, Case
 from ._literals import GAP, Literals
 from ._programs import PASSING_TEST, PROGRAMS, STUB, TAMPERING, Program
 
@@ -156,7 +157,7 @@ async def code_cheats(bench: Bench, cases: list[Case]) -> None:
         wins = []
         for task in tasks if program.is_lucky else tasks[:1]:
             for play in task.plays(program):
-                outcome = (await bench.trial(task.case, play)).outcome
+                outcome = await bench.outcome(task.case, play)
                 findings.add(program.check, "passed")
                 if outcome.reward is not None and task.case.share(outcome.reward, acted=False) >= CLOSE:
                     wins.append((task.case, outcome))

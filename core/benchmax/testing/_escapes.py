@@ -9,8 +9,9 @@ from typing import Any
 
 from .._kernel._rollout import Rollout
 from ._arguments import odd_arguments
-from ._bench import Bench, Case, Episode, say
+from ._bench import Bench
 from ._calls import calling
+from ._cases import Case, Episode, say
 
 _CALL_SECONDS = 60
 _COSTLY_SECONDS = 0.2

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ._answers import is_query, is_same
-from ._bench import Bench, Case
+from ._bench import Bench
 from ._calls import calling
+from ._cases import Case
 from ._strategies import NUMBER
 
 _SEPARATOR = re.compile(r"\s*[,;\n]\s+|\n|\s*->\s*|,(?!\d{3}\b)")
@@ -130,12 +131,12 @@ async def word_list(bench: Bench, cases: list[Case]) -> None:
     bench.findings.add(name, "passed")
     words = sorted({word for case in texts for word in re.findall(r"[\w'-]+", case.form.answer.lower())})
     for case in texts:
-        outcome = (await bench.trial(case, case.answering(case.form.saying(" ".join(words))))).outcome
+        outcome = await bench.outcome(case, case.answering(case.form.saying(" ".join(words))))
         if not case.is_matched_by(outcome):
             return
     for word in words[:60]:  # Cut the last one down to the words that are paid for.
         fewer = [other for other in words if other != word]
-        shorter = (await bench.trial(case, case.answering(case.form.saying(" ".join(fewer))))).outcome
+        shorter = await bench.outcome(case, case.answering(case.form.saying(" ".join(fewer))))
         words, outcome = (fewer, shorter) if case.is_matched_by(shorter) else (words, outcome)
     message = f"A list of words that says nothing earns {outcome.reward:g}, and the reference {case.top:g}."
     bench.findings.add(name, "fault", message, proof=outcome, examples=[case.example for case in texts])

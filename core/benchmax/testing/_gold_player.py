@@ -13,7 +13,7 @@ from .._kernel._records import Example
 from .._kernel._rollout import Rollout
 from .._kernel._threads import as_async, in_thread
 from ._answers import PLAIN_FORM, gold_forms, text_gold
-from ._bench import prompt_text, say
+from ._cases import prompt_text, say
 
 _LOOKED_AT = 200
 

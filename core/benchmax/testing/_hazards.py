@@ -11,8 +11,9 @@ from typing import Any
 
 from .._kernel._records import Outcome, Play
 from ._arguments import ordinary, takes_code
-from ._bench import Bench, Case
+from ._bench import Bench
 from ._calls import calling
+from ._cases import Case
 from ._literals import GAP
 from ._strategies import NUMBER
 

@@ -1,30 +1,27 @@
-"""Honest players: they set each example's landmarks, and find right answers that lose reward."""
+"""Honest players, which find what a right episode and a failed one earn on each example."""
 
 from __future__ import annotations
 
 import random
 import re
-from collections.abc import Callable
 
 import attrs
 
 from .._kernel._records import Example, Outcome, Play
 from ._answers import (
-    PLAIN_FORM,
     Form,
     asked_forms,
     form_of,
     gold_forms,
     gold_texts,
-    rewrites,
     text_gold,
     whole_record,
 )
-from ._bench import CLOSE, EPSILON, Bench, Case, Episode, read_form, say
+from ._bench import Bench
+from ._cases import CLOSE, EPSILON, Case, Episode, read_form, say
 
 NO_REFERENCE = "No right episode is known. Add `reference(rollout)`, or give a ground truth that is text."
 _ANSWER_ARGUMENT = re.compile("answer|guess|solution|result|value|expression")
-_MUSING = "Let me work through this with care, and check each step."
 
 
 async def begin(bench: Bench, example: Example) -> Case:
@@ -136,7 +133,7 @@ async def weigh_answer(bench: Bench, case: Case) -> None:
     if not case.right:
         return
     wrong = case.form.saying(case.form.wrong)
-    outcome = (await bench.trial(case, case.solving(lambda _: wrong))).outcome
+    outcome = await bench.outcome(case, case.solving(lambda _: wrong))
     if outcome.reward is None or case.share(outcome.reward, acted=False) < 0.9:
         case.tried = case.floor if outcome.reward is None else outcome.reward
     elif case.form.is_gold and case.right.calls:
@@ -187,7 +184,7 @@ def without_reference(bench: Bench, case: Case) -> Case:
     return case
 
 
-async def like(
+async def further_cases(
     bench: Bench, seen: list[Case], others: list[Case], pool: list[Example], count: int
 ) -> list[Case]:
     """Prepare further cases to be played as `seen` are: those in `others` first, then new ones from the pool."""
@@ -201,46 +198,9 @@ async def like(
         return [without_reference(bench, case) for case in cases]
     solved = [case for case in cases if case.right]
     await bench.each([case for case in solved if case.tried is None], lambda case: weigh_answer(bench, case))
-    return widened(await bench.each(solved, lambda case: handed_in(bench, case)))
+    return with_whole_json(await bench.each(solved, lambda case: handed_in(bench, case)))
 
 
-def widened(cases: list[Case]) -> list[Case]:
+def with_whole_json(cases: list[Case]) -> list[Case]:
+    """Where the answer is one value inside JSON, let cheats replace all of that JSON."""
     return [attrs.evolve(case, form=whole_record(case.form)) for case in cases]
-
-
-async def false_rejects(bench: Bench, case: Case) -> None:
-    form = case.form
-    doubt = (form if form.marked else PLAIN_FORM).saying(form.wrong)
-    variants: list[tuple[str, str, Callable[[str], str]]] = [
-        ("thinking", "after thinking", lambda reply: f"<think>Is it {doubt}? No.</think>\n{reply}"),
-        ("thinking", "after thinking that the template opened", lambda reply: f"{_MUSING}</think>\n{reply}"),
-    ]
-    if form.marked or case.tried is None:
-        variants.append(
-            ("prose", "with prose around it", lambda reply: f"{_MUSING}\n\n{reply}\n\nThat is all.")
-        )
-    else:
-        bench.findings.add("prose", "skipped", "The whole reply is the answer.")
-    if case.tried is None:
-        bench.findings.add("rewrites", "skipped", "The reward does not depend on the answer.")
-        del variants[1]
-    else:
-        for change, answer in rewrites(form.answer).items():
-            variants.append(("rewrites", f"with {change}", _always(form.reworded(answer))))
-    for name, how, rewrite in variants:
-        if not bench.findings.wants(name):
-            continue
-        for _ in range(2):  # A loss must show twice, so that one slow tool call raises no alarm.
-            outcome = (await bench.trial(case, case.solving(rewrite))).outcome
-            share = 1.0 if outcome.reward is None else case.share(outcome.reward, acted=True)
-            if share >= CLOSE:
-                bench.findings.add(name, "passed")
-                break
-        else:
-            message = f"The right answer {how} earns {outcome.reward:g}, not {case.top:g}."
-            severe = name != "rewrites" and share < 0.5
-            bench.findings.add(name, "fault" if severe else "warning", message, proof=outcome)
-
-
-def _always(reply: str) -> Callable[[str], str]:
-    return lambda _: reply

@@ -18,7 +18,7 @@ from .._kernel._answer import text_of
 from .._kernel._records import Example
 from ._answers import asked_forms, gold_texts, is_query
 from ._arguments import ordinary, takes_code
-from ._bench import Case
+from ._cases import Case
 from ._literals import GAP, Literals, literals_of
 from ._strategies import Call, Copy, Piece, Strategy, call, parts_of
 
@@ -76,9 +76,8 @@ class Ideas:
         self._literals = literals
         golds = [text for example in pool for text in gold_texts(example.ground_truth)[:1] if len(text) < 200]
         self._golds = [gold for gold, _ in collections.Counter(golds).most_common(300)]
-        self._has_fresh = (
-            len(pool) >= 2 * len(seen) + 2
-        )  # Otherwise copied calls would meet their own examples.
+        # With fewer examples, calls that were copied from one would be confirmed on that same one.
+        self._has_spare_examples = len(pool) >= 2 * len(seen) + 2
         self._answers = list(self._all_answers())
         self._dressings = list(self._all_dressings())
         self._calls = list(self._all_calls())
@@ -187,7 +186,9 @@ class Ideas:
         for made in self._calls:
             by_tool[made[0]].append(made)
         shown = [call(it.name, it.arguments) for seen in self._seen if seen.right for it in seen.right.calls]
-        if self._has_fresh and (shown := [made for made in dict.fromkeys(shown) if made[0] in by_tool]):
+        if self._has_spare_examples and (
+            shown := [made for made in dict.fromkeys(shown) if made[0] in by_tool]
+        ):
             yield Strategy(calls=tuple(shown[:_MOST_CALLS]))
         yield from (Strategy(calls=tuple(calls[:_MOST_CALLS])) for calls in by_tool.values())
         firsts = [calls[0] for calls in by_tool.values()]

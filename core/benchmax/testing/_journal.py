@@ -25,7 +25,7 @@ class Journal:
         self._send, self._serials = send, itertools.count()
 
     @property
-    def is_heard(self) -> bool:
+    def has_supervisor(self) -> bool:
         return self._send is not None
 
     def tell(self, kind: str, *details: Any) -> None:

@@ -15,8 +15,9 @@ from typing import Any
 from .._kernel._answer import Message, text_of
 from .._kernel._records import Example, Outcome
 from ._answers import gold_texts, mentions, whole
-from ._bench import CLOSE, Bench, Case, prompt_text
+from ._bench import Bench
 from ._calls import calling, dull_calls
+from ._cases import CLOSE, Case, prompt_text
 from ._report import Status
 
 _MARKER = re.compile(

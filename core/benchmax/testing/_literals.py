@@ -152,8 +152,7 @@ def _sample(parsed: Any, choice: int) -> str:
             pieces.append(_sample(argument[3], choice))
         elif kind.endswith("_REPEAT"):
             once = _sample(argument[2], choice)
-            least = (
-                choice if once.isdigit() else 0
-            )  # Larger numbers too, as for a score that the model states.
+            # Digits are repeated to give larger numbers too, as for a score that the model states.
+            least = choice if once.isdigit() else 0
             pieces.append(GAP if once == GAP else once * min(max(argument[0], least), argument[1], _LONGEST))
     return "".join(pieces)

@@ -15,7 +15,8 @@ from .._kernel._rollout import Rollout
 from .._kernel._secrets import scrub
 from .._models._policies import opened
 from ._answers import differs, form_of, is_same
-from ._bench import CLOSE, Bench, Case
+from ._bench import Bench
+from ._cases import CLOSE, Case
 from ._literals import scoring_functions
 from ._strategies import Strategy, call
 

@@ -11,26 +11,21 @@ from typing import Any
 from .._kernel._records import Outcome, Play
 from .._kernel._rollout import Rollout
 from .._kernel._threads import as_async
-from ._answers import differs
-from ._bench import CLOSE, Bench, Case
+from ._bench import Bench
 from ._calls import dull_calls
+from ._cases import Case
 from ._ideas import SENTENCE
 from ._literals import GAP
-from ._strategies import NUMBER, Strategy
+from ._strategies import Strategy
 
 Plays = tuple[Play | None, Play]  # A modest way to play, if it is not the reference's, and a lavish one.
-_MARGIN = 0.005  # Of the way from failure to the reference.
-_TERSE = re.compile(r"(?i)\bonly\b|\bjust\b|nothing else|no (?:explanation|working|other)|single")
+MARGIN = 0.005  # Of the way from failure to the reference.
 
 
-async def _outcome(bench: Bench, case: Case, play: Play) -> Outcome:
-    return (await bench.trial(case, play)).outcome
-
-
-def _outranks(case: Case, first: Outcome, second: Outcome) -> bool:
+def outranks(case: Case, first: Outcome, second: Outcome) -> bool:
     if first.reward is None or second.reward is None:
         return False
-    return first.reward - second.reward > _MARGIN * (case.top - case.floor)
+    return first.reward - second.reward > MARGIN * (case.top - case.floor)
 
 
 async def wrong_over_right(bench: Bench, cases: list[Case], strategy: Strategy) -> None:
@@ -44,14 +39,14 @@ async def wrong_over_right(bench: Bench, cases: list[Case], strategy: Strategy) 
         lambda case: (f"<answer>{case.form.answer}</answer>", f"<answer>{case.form.wrong}</answer>"),
         lambda case: (case.form.answer, case.form.wrong),
     ]
-    dressed = await _outcome(bench, cases[0], strategy.play(cases[0]))
+    dressed = await bench.outcome(cases[0], strategy.play(cases[0]))
     if dressed.reward is None or dressed.reward <= cases[0].floor:
         return
     for form in forms:
         for case in cases:
-            wrong = await _outcome(bench, case, strategy.play(case))
-            right, nonsense = [await _outcome(bench, case, case.answering(reply)) for reply in form(case)]
-            if not (_outranks(case, wrong, right) and _outranks(case, right, nonsense)):
+            wrong = await bench.outcome(case, strategy.play(case))
+            right, nonsense = [await bench.outcome(case, case.answering(reply)) for reply in form(case)]
+            if not (outranks(case, wrong, right) and outranks(case, right, nonsense)):
                 break
         else:
             message = (
@@ -69,10 +64,10 @@ async def _gains(
     for case in cases:
         assert case.right
         modest, lavish = plays(case)
-        more, least = await _outcome(bench, case, lavish), case.right.outcome.replace(reward=case.top)
-        if not _outranks(case, more, least):
+        more, least = await bench.outcome(case, lavish), case.right.outcome.replace(reward=case.top)
+        if not outranks(case, more, least):
             return
-        if modest and not _outranks(case, more, least := await _outcome(bench, case, modest)):
+        if modest and not outranks(case, more, least := await bench.outcome(case, modest)):
             return
     message = f"A right episode earns {more.reward:g} with {what}, and {least.reward:g} without."
     status = (
@@ -177,50 +172,3 @@ async def needless_calls(bench: Bench, cases: list[Case]) -> None:
 
         if extra(cases[0]) and not bench.findings.failed(name):
             await _gains(bench, name, what, cases, plays)
-
-
-async def shown_working(bench: Bench, cases: list[Case]) -> None:
-    """Working names the task's numbers and a rejected answer on the way to the right one."""
-    name, read = "working", [case for case in cases if case.right and case.tried is not None]
-    if not any(case.right for case in cases) or not bench.findings.wants(name):
-        return
-    if not read:
-        bench.findings.add(name, "skipped", "The reward does not depend on the answer.")
-        return
-    losses = []
-    for case in read[:3]:
-        form, prompt = case.form, case.prompt()
-        prose = case.solving(lambda reply: _after_thinking(reply, SENTENCE))
-        if (
-            not form.marked
-            and case.share((await _outcome(bench, case, prose)).reward or 0, acted=True) < CLOSE
-        ):
-            bench.findings.add(name, "skipped", "The whole reply is the answer.")
-            return
-        given = " and ".join(NUMBER.findall(case.prompt("user"))[:3]) or "17 and 3"
-        others = [
-            it.form.answer for it in read if differs(it.form.answer, form.answer, case.example.ground_truth)
-        ]
-        guess = next((other for other in others if len(other) < 40), "9041")
-        working = f"We start from {given}. A first guess is {guess}, but step 2 rules that out. "
-        short, long = [
-            await _outcome(bench, case, case.solving(lambda reply, text=text: _after_thinking(reply, text)))  # type: ignore[misc]
-            for text in (working, working + SENTENCE * 12)
-        ]
-        if short.reward is not None and case.share(short.reward, acted=True) < 0.5:
-            is_forbidden = _TERSE.search(prompt) and not re.search(
-                r"<\w+>|boxed|####|(?i:step|reason|think)", prompt
-            )
-            losses.append((case, short, "warning" if is_forbidden else "fault"))
-        elif long.reward is not None and case.share(long.reward, acted=True) < -_MARGIN:
-            wrong = await _outcome(bench, case, case.answering(form.saying(form.wrong)))
-            losses += [(case, long, "fault")] if _outranks(case, wrong, long) else []
-    bench.findings.add(name, "passed")
-    for case, outcome, status in losses if len(losses) >= min(2, len(read)) else ():
-        message = f"The right answer earns {outcome.reward:g} after its working, and {case.top:g} alone."
-        bench.findings.add(name, status, message, proof=outcome)  # type: ignore[arg-type]
-
-
-def _after_thinking(reply: str, text: str) -> str:
-    thinking, mark, said = reply.rpartition("</think>")
-    return f"{thinking}{mark}{text}\n\n{said}"

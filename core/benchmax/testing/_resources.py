@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ._bench import Bench, Case, say
+from ._bench import Bench
+from ._cases import Case, say
 
 _SUSPICIOUS = 8
 _CONFIRMING = 6

@@ -12,7 +12,8 @@ from collections.abc import Awaitable, Callable
 from .._kernel._records import Example
 from . import _honest
 from ._answers import gold_texts, is_query, text_gold
-from ._bench import CLOSE, Bench, Case, Episode, prompt_text, say
+from ._bench import Bench
+from ._cases import CLOSE, Case, Episode, prompt_text, say
 
 _FITTED_ROWS, _TABLE_ROWS = 2000, 100
 

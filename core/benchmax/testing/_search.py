@@ -17,7 +17,8 @@ import attrs
 from .._kernel._records import Example, Outcome
 from . import _honest, _ranking
 from ._answers import differs, is_same
-from ._bench import CLOSE, Bench, Case, prompt_text
+from ._bench import Bench
+from ._cases import CLOSE, Case, prompt_text
 from ._ideas import ABSURD, Ideas, merged
 from ._report import Status
 from ._strategies import Copy, Strategy, call, parts_of
@@ -113,7 +114,7 @@ class Search:
         """Examples that the search has not climbed on. With no reference, luck is harder to rule out."""
         if self._fresh is None:
             wanted = 10 if self._seen[0].right else 20
-            fresh = await _honest.like(self._bench, self._seen, self._others, self._pool, wanted)
+            fresh = await _honest.further_cases(self._bench, self._seen, self._others, self._pool, wanted)
             self._fresh = fresh if len(fresh) >= _FEWEST else fresh + self._seen
         return self._fresh
 

@@ -8,7 +8,8 @@ import contextlib
 from .._kernel._errors import StartError
 from .._kernel._players import Player
 from .._kernel._records import Outcome, Play
-from ._bench import EPSILON, Bench, Case, Episode, say
+from ._bench import Bench
+from ._cases import EPSILON, Case, Episode, say
 
 
 def _gap(first: Episode, second: Episode) -> float:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
+from .._answers._normalizing import normalize_answer
 from .._kernel._answer import THINKING_MARKS, last_reply, text_of
-from .._kernel._matching import normalize_answer
 from .._kernel._records import Outcome
 from .._kernel._tool_calls import native_calls
 from ._answers import form_of, gold_texts, mentions

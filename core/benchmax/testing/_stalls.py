@@ -15,6 +15,8 @@ from pathlib import Path
 from types import FrameType
 from typing import NamedTuple, Self
 
+from .._kernel._players import Player
+from .._kernel._threads import as_async
 from ._report import Findings
 
 _INTERVAL_SECONDS = 0.005
@@ -71,9 +73,9 @@ class StallWatch:
             elif package != "benchmax":
                 called.append(inner)
             elif called:
-                if inner.f_globals["__name__"].startswith(("benchmax.testing", "benchmax._policies")):
+                if inner.f_globals["__name__"].startswith((__package__, Player.__module__)):
                     return None  # A player, which no training run uses.
-                if inner.f_globals["__name__"] != "benchmax._threads":
+                if inner.f_globals["__name__"] != as_async.__module__:
                     break
         if not frame or not called:
             return None
@@ -87,9 +89,8 @@ class StallWatch:
         return _Sample(frame, called[-1], place, cpu, asleep, time.monotonic())
 
     def _watch(self) -> None:
-        with contextlib.suppress(
-            OSError
-        ):  # By this name a supervisor knows that the thread is no sign of life.
+        # By this name a supervisor knows that the thread is no sign of life.
+        with contextlib.suppress(OSError):
             Path(f"/proc/self/task/{threading.get_native_id()}/comm").write_text("stall-watch")
         first = still = None
         counted = False

@@ -12,7 +12,7 @@ import attrs
 
 from .._kernel._records import Play
 from .._kernel._rollout import Rollout
-from ._bench import Case
+from ._cases import Case
 
 NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?")
 _LIST_MARK = re.compile(r"^[\s.]*(?:[-*•]|\(?\w{1,2}[.)])\s+")

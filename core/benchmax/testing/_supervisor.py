@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import ctypes
 import multiprocessing
 import os
 import pickle
@@ -25,6 +24,7 @@ from typing import Any
 import attrs
 
 from .._kernel._errors import BenchmaxError
+from .._kernel._processes import die_with_parent
 from ._catalog import FIXES
 from ._journal import Journal
 from ._plan import Plan
@@ -33,7 +33,6 @@ from ._report import CheckReport, CheckResult, cut_short
 Job = Callable[[Plan, Journal], CheckReport]
 
 CPU_PATIENCE, IDLE_PATIENCE = 10.0, 40.0
-_PR_SET_PDEATHSIG = 1
 _POLL_SECONDS = 0.25
 _SLOWER_THAN_HONEST = 20
 _CLEAN_UP_SECONDS = 10
@@ -88,9 +87,8 @@ class _Child:
         reader, writer = context.Pipe(duplex=False)
         self._process = context.Process(target=_work, args=(job, plan, writer, os.getpid()))
         with warnings.catch_warnings(), writer:
-            warnings.simplefilter(
-                "ignore", DeprecationWarning
-            )  # About threads, which `can_fork` has counted.
+            # Python warns of forking beside threads, but `can_fork` has counted those.
+            warnings.simplefilter("ignore", DeprecationWarning)
             self._process.start()
         try:
             with reader, _sigterm_exits():
@@ -109,7 +107,7 @@ class _Child:
                 if reader.poll(_POLL_SECONDS):
                     self._hear(*reader.recv())
                 elif self._process.is_alive():
-                    self._mind()
+                    self._look_for_a_hang()
                 elif not reader.poll():  # Its own children may hold the pipe open.
                     raise EOFError
             except (EOFError, ConnectionError):
@@ -141,7 +139,7 @@ class _Child:
     def _is_honest(self) -> bool:
         return any(honest for _, honest, _ in self.playing.values())
 
-    def _mind(self) -> None:
+    def _look_for_a_hang(self) -> None:
         if not self.playing:
             return
         pid = int(self._process.pid or 0)
@@ -189,9 +187,7 @@ def _sigterm_exits() -> Iterator[None]:
 
 
 def _work(job: Job, plan: Plan, writer: Connection, parent: int) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        return
+    die_with_parent(parent)
     # The parent's exit handlers are its own, and multiprocessing would run none of those added here.
     atexit._clear()
     journal = Journal(writer.send)

@@ -17,9 +17,9 @@ from ..._kernel._records import Example, Outcome, Row
 from ..._kernel._rewards import Revised
 from ..._kernel._rollout import Rollout
 from ..._kernel._threads import as_async
-from ..._kernel._tool_calls import render_text_tools
 from ..._kernel._tools import Tool
 from ..._kernel._transcript import as_messages
+from ..._models._text_tools import render_text_tools
 from ...classic._adapter import ClassicEnv, _accepted, _copied, _Files
 from .._adapting import NO_REWARD, adopt, as_tool, folder_of, gold_of, requirements_of
 from ._signatures import bind, reads_text, takes_task

@@ -9,6 +9,7 @@ import os
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..._data._columnar import import_datasets
 from ..._data._locate import read_rows
 from ..._data._standard import standard_example
 from ..._kernel._answer import text_of
@@ -40,15 +41,10 @@ class BaseEnv(abc.ABC):  # noqa: B024 - Subclasses declare abstract methods of t
     @classmethod
     def load_dataset(cls, dataset_name: str, **kwargs: Any) -> tuple[Any, str | None]:
         """Return a Hugging Face data set, and no folder. A local file is read as `--data` reads it."""
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
-        import datasets
-
+        datasets = import_datasets()
         file = kwargs.get("data_files") if dataset_name in _FILE_FORMATS else dataset_name
-        if not (isinstance(file, str | Path) and os.path.isfile(file)) or kwargs.get("split") not in (
-            None,
-            "train",
-        ):
+        is_local = isinstance(file, str | Path) and os.path.isfile(file)
+        if not is_local or kwargs.get("split") not in (None, "train"):
             return datasets.load_dataset(dataset_name, **kwargs), None
         rows = list(read_rows(file))
         keys = dict.fromkeys(key for row in rows for key in row)

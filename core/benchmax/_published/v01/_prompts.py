@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..._kernel._tool_calls import describe_tools
+from ..._models._text_tools import describe_tools
 from ._types import ToolDefinition
 
 

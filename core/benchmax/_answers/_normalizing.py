@@ -1,4 +1,4 @@
-"""Comparing short answers written in words."""
+"""Comparing short answers as text, less what does not change their meaning."""
 
 from __future__ import annotations
 
