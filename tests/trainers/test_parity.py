@@ -1,4 +1,8 @@
-"""The drivers that need no trainer. Each trainer's own file holds its side of the same check."""
+"""The drivers that need no trainer. Each trainer's own file holds its side of the same check.
+
+Four episodes of `math` and of `excel` (a success, a malformed call, a turn limit and a failed grader) must give the
+same transcripts and rewards in every driver, and the same ids and masks in TRL, verl and SkyRL.
+"""
 
 from support.trainers import PLAIN_TEMPLATE, TOOL_TEMPLATE, ToyTokenizer
 

@@ -139,17 +139,17 @@ class BenchmaxEnv(BaseTextEnv):  # type: ignore[misc]
         return role_and_text(unseen)
 
     def _neutral_reward(self) -> float:
-        """SkyRL cannot mask a rollout. Its siblings' mean gives it no advantage and leaves theirs alone."""
-        on_event_loop = (
-            asyncio._get_running_loop() is not None
-        )  # With max_env_workers=0 siblings cannot go on.
+        """SkyRL cannot mask a rollout. Its siblings' mean gives it no advantage and leaves theirs alone.
+
+        It waits for them. Past 8 such waits at once, or with `max_env_workers=0`, only those that have ended count.
+        """
+        # With max_env_workers=0 this runs on the event loop, which the siblings need.
+        on_event_loop = asyncio._get_running_loop() is not None
         if not on_event_loop and _waiters.acquire(blocking=False):
             try:
                 ended = threading.Semaphore(0)
-                for member in (members := list(self._group)):
-                    member.add_done_callback(
-                        lambda _: ended.release()
-                    )  # `futures.wait` overlooks cancelled ones.
+                for member in (members := list(self._group)):  # `futures.wait` overlooks cancelled ones.
+                    member.add_done_callback(lambda _: ended.release())
                 all(ended.acquire(timeout=_SIBLING_SECONDS) for _ in members)
             finally:
                 _waiters.release()

@@ -29,7 +29,8 @@ class TRLAdapter:
         with TRLAdapter("math") as adapter:
             GRPOTrainer(model, args=GRPOConfig(...), **adapter.trainer_arguments()).train()
 
-    `max_completion_length` bounds all that follows the prompt, tool results included.
+    `max_completion_length` bounds all that follows the prompt, tool results included. Beside reward functions
+    of your own, an unscored rollout is masked and gets its siblings' mean from ours.
 
     Args:
         env: An environment, or what `benchmax.make` takes: a name, a file or a bundle.

@@ -39,20 +39,28 @@ def _count(*flags: str, default: int, text: str, least: int = 1) -> Callable[[F]
 @_count("-g", "--group-size", default=8, least=2, text="Rollouts for each example.")
 @_count("--groups", default=4, text="Examples in each step.")
 @_count("--max-tokens", default=512, text="Tokens in each reply.")
-@click.option("--temperature", type=click.FloatRange(0, 10, min_open=True), default=1.0, metavar="T")
+@click.option(
+    "--temperature",
+    type=click.FloatRange(0, 10, min_open=True),
+    default=1.0,
+    metavar="T",
+    help="In training and evaluation alike.  [default: 1]",
+)
 @click.option(
     "--learning-rate",
     type=click.FloatRange(0, 1, min_open=True),
     metavar="R",
-    help="[default: 1e-4, or 2e-6 with --full]",
+    help="It stays constant.  [default: 1e-4, or 2e-6 with --full]",
 )
 @_count("--seed", default=0, least=0, text="For the sampler, the adapter and sampling.")
 @click.option(
     "--sampler", default="resting", metavar="NAME", help="Its options are -o sampler.KEY.  [default: resting]"
 )
 @click.option("--warm-start", is_flag=True, help="First fine-tune on the reference player's episodes.")
-@_count("--warm-start-steps", default=20, text="Of 4 episodes each.")
-@click.option("--warm-start-split", default="train", metavar="NAME", help="[default: train]")
+@_count("--warm-start-steps", default=20, text="Steps of the warm start, of 4 episodes each.")
+@click.option(
+    "--warm-start-split", default="train", metavar="NAME", help="The warm start's examples.  [default: train]"
+)
 @click.option("--full", is_flag=True, help="Train all the weights, not a LoRA adapter.")
 @_count("--lora-rank", default=16, text="The adapter's rank.")
 @_count("--micro-batch", default=4, text="Rollouts in one backward pass. Lower it to save memory.")
@@ -60,7 +68,7 @@ def _count(*flags: str, default: int, text: str, least: int = 1) -> Callable[[F]
     "--chat-template",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     metavar="FILE",
-    help="A Jinja template in place of the model's own.",
+    help="A Jinja template in place of the model's own. It is saved with the result.",
 )
 @_count("--max-examples", default=100_000, text="Training examples to read.")
 @_count("--eval-examples", default=200, text="Examples in the eval set.")

@@ -62,7 +62,10 @@ class _SampledAdapter(TRLAdapter):
         return everyone
 
     def _segments_of(self, outcome: Outcome, siblings: list[Outcome], filler: int) -> list[Segment]:
-        """Equal rewards give no gradient, so such a group's tokens are spared the backward pass."""
+        """Equal rewards give no gradient, so such a group's tokens are spared the backward pass.
+
+        They then do not count in the number of tokens by which the loss is divided.
+        """
         return trainable(
             outcome if has_signal(siblings) else outcome.replace(tokens=None, conversations=None), filler
         )

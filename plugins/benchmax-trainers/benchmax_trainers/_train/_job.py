@@ -26,17 +26,15 @@ from benchmax import Env, FatalError, Outcome, UsageError, cli
 from benchmax.utils import replacing
 
 from .._host import keep_open, shutdown, submit
-from .._local import LocalModel
 from .._pretrained import best_device, load_part
 from .._samplers import Sampler
 from . import _model, _warm_start
+from ._evaluation import curve_points, evaluate, finished_summary, require_agent_reached_model
 from ._gaming import GamingWatch
 from ._grpo import last_checkpoint, roles_in_training, run_grpo
 from ._output import describe_score, is_first_process, say
 from ._preparation import leaves, read_splits, require_sound_reward, unseen, without_trackers
 from ._settings import Settings
-
-_EVAL_AT_ONCE = 32
 
 
 def train(env: Env, sampler: Sampler, settings: Settings, config: dict[str, Any]) -> dict[str, Any]:
@@ -232,51 +230,19 @@ class _Job:
         )
 
     def _evaluate(self, stage: str, folder: str, step: int) -> None:
-        """Run the eval set with the weights as they are, unless that run has finished already."""
+        """Score the weights as they are, unless that folder holds their finished run already."""
         if not is_first_process():
             return
-        settings, out = self.settings, self.settings.out / folder
-        stored = benchmax.Run(out).meta if (out / "run.json").exists() else {}
-        if stored.get("status") == "finished":
-            summary = stored["summary"]
-        else:
-            with torch.random.fork_rng():
-                policy = LocalModel(
-                    self.model,
-                    tokenizer=self.tokenizer,
-                    temperature=settings.temperature,
-                    max_tokens=settings.max_tokens,
-                    seed=settings.seed,
-                    batch_size=_EVAL_AT_ONCE,
-                )
-                limit = len(self.splits.held_out)
-                # Each command is a process, so no more run at once than in a step.
-                at_once = (
-                    settings.groups * settings.group_size if settings.agent_command else 2 * _EVAL_AT_ONCE
-                )
-                player = self.cast.around(policy)
-                summary = submit(
-                    benchmax.run(
-                        self.unwatched, player, out=out, split="eval", limit=limit, in_flight=at_once
-                    )
-                ).result()
-            if (
-                "agent" in self.cast.describe()
-                and stage == "before"
-                and not summary["usage"].get("prompt_tokens")
-            ):
-                shutil.rmtree(out)  # So that the same command measures again once the agent is mended.
-                cause = next(
-                    iter(summary["first_errors"].values()), "It must use the URL and key that it is given."
-                )
-                raise UsageError(
-                    f"The agent never got a reply from the model, so nothing can be learnt. {cause}"
-                )
-            means = {"reward": summary["reward"]} | {
-                f"parts/{n}": e for n, e in summary.get("parts", {}).items()
-            }
-            numbers = {f"eval/{name}": e["mean"] for name, e in means.items() if e["mean"] is not None}
-            self.env.emit("step", step=step, metrics=numbers)
+        out = self.settings.out / folder
+        summary = finished_summary(out)
+        if summary is None:
+            count = len(self.splits.held_out)
+            summary = evaluate(
+                self.unwatched, self.cast, self.model, self.tokenizer, self.settings, out, count
+            )
+            if stage == "before" and self.settings.has_agent:
+                require_agent_reached_model(summary, out)
+            self.env.emit("step", step=step, metrics=curve_points(summary))
         self.scores[stage] = summary["reward"]
         unscored = f", {summary['unscored']} unscored" if summary["unscored"] else ""
         say(f"Eval, {stage}: {describe_score(summary['reward'])}{unscored}")
