@@ -14,7 +14,7 @@ from _measure import SHARED
 
 import benchmax
 from benchmax_code import Suite
-from benchmax_code._rows import visible_tests
+from benchmax_code._visible import visible_tests
 
 DATA = SHARED / "data/code"
 HUMANEVAL = DATA / "humaneval/HumanEval.jsonl.gz"

@@ -1,7 +1,7 @@
 """Python programs, graded by tests that they cannot reach."""
 
-from benchmax_code._env import Code, find_program
+from benchmax_code._env import Code
 from benchmax_code._grader import Verdict, run_tests, same_output
 from benchmax_code._suite import Suite, SuiteError
 
-__all__ = ["Code", "Suite", "SuiteError", "Verdict", "find_program", "run_tests", "same_output"]
+__all__ = ["Code", "Suite", "SuiteError", "Verdict", "run_tests", "same_output"]

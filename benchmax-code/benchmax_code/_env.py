@@ -15,6 +15,7 @@ from benchmax_code._grader import PRELOAD, Verdict, run_tests
 from benchmax_code._screening import Screen
 from benchmax_code._suite import Suite, SuiteError, compile_tests
 from benchmax_code._tasks import generate
+from benchmax_code._visible import visible_tests
 from benchmax_sandbox import Sandbox, Workspace
 
 _LANGUAGES = ("python", "python3", "py")
@@ -94,11 +95,13 @@ class Code(benchmax.Env):
     def preprocess(self, row: dict[str, Any], example: benchmax.Example) -> benchmax.Example | None:
         if isinstance(example.ground_truth, dict) and "suite" in example.ground_truth:
             return None  # A generated task, or a line of a run's examples.jsonl.
-        row = {str(key).strip().lower().replace(" ", "_"): value for key, value in row.items()}
+        row = {re.sub("[ -]", "_", str(key).strip().lower()): value for key, value in row.items()}
+        if "answer" in self.spec.columns:  # A task's gold is its tests.
+            row[_rows.TESTS[0]] = row.get("answer")
         name = next((str(row[key]) for key in ("task_id", "problem_id") if key in row), example.source_id)
         text = next((row[key] for key in _rows.PROMPTS if row.get(key) and isinstance(row[key], str)), "")
         earlier = []
-        if not text and example.messages:
+        if example.messages and (self.spec.prompt_template or not text):
             earlier, text = example.messages[:-1], benchmax.visible_text(example.messages[-1]["content"])
         if not text.strip():
             raise benchmax.DataError(f"no prompt. Name a column {', '.join(_rows.PROMPTS)}")
@@ -111,7 +114,7 @@ class Code(benchmax.Env):
                 compile_tests(suite.source, suite.function, suite.starter)
         except SuiteError as error:
             raise benchmax.SkipExample(f"{label}: {error}") from error
-        if suite.cases and _rows.visible_tests(prompt, suite) == suite:
+        if suite.cases and visible_tests(prompt, suite) == suite:
             self._given_away.add(label)
         return benchmax.Example(
             source_id=name,
@@ -137,7 +140,7 @@ class Code(benchmax.Env):
             rollout.example.messages[-1]["content"],
             Suite(**rollout.example.ground_truth["suite"]),
         )
-        if not (visible := await in_thread(_rows.visible_tests, prompt, suite)):
+        if not (visible := await in_thread(visible_tests, prompt, suite)):
             raise benchmax.ToolError("This task shows no example that can be run.")
         try:
             verdict = await self._run(rollout, last_fenced_block(code, _LANGUAGES) or code, visible)

@@ -21,9 +21,16 @@ _WALL_SECONDS = 3600  # `cpu_seconds` is the limit that counts. This one only ha
 _QUICK_CHARS = 20_000  # Longer texts are worked on in a thread.
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _DECIMAL = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+# Contests give the input as a file, and programs written for them ask `os.fstat(0)` for its size.
 _AS_A_SCRIPT = """\
-__import__("sys").stdout.reconfigure(line_buffering=False)
-__import__("sys").set_int_max_str_digits(0)
+import os, sys
+with open(0, "rb", closefd=False) as pipe, open(".stdin", "w+b") as file:
+    file.write(pipe.read())
+    file.seek(0)
+    os.dup2(file.fileno(), 0)
+sys.stdout.reconfigure(line_buffering=False)
+sys.set_int_max_str_digits(0)
+del os, sys, pipe, file
 exec(compile({program!a}, "<program>", "exec"))"""
 # Takes the workspace off the import path, since a program could leave a module there.
 _OWN_CODE = "import sys; del sys.path[0]\n"
@@ -109,22 +116,36 @@ async def run_tests(
 
 
 async def _test_function(
-    workspace: Workspace, program: str, suite: Suite, limits: dict[str, Any], tolerance: float
+    workspace: Workspace,
+    program: str,
+    suite: Suite,
+    limits: dict[str, Any],
+    tolerance: float,
+    *,
+    show_changes: bool = False,
 ) -> Verdict:
+    """Run the tests, at first hiding what a call that returns a value did to its arguments.
+
+    Otherwise emptying `x` would pass `f(x) == sorted(x)`. If anything was hidden they run again with it shown, since
+    they may check that the arguments are left alone.
+    """
     source = suite.source or source_for_cases(suite, tolerance)
     build = functools.partial(compile_tests, source, suite.function, suite.starter)
     tests, total = build() if len(source) < _QUICK_CHARS else await in_thread(build)
     task = (program, suite.starter, root_name(suite.function))
-    result = await workspace.run_python(f"{_judge()}\nmain(*{task!a})", stdin=tests, **limits)
+    script = f"{_judge()}\nmain(*{task!a}, show_changes={show_changes})"
+    result = await workspace.run_python(script, stdin=tests, **limits)
     report = _report(result)
     if result.limit or result.truncated:
         return Verdict(passed=0, total=total, failure=_over_limit(result))
     if not result.ok or not report:
         return Verdict(passed=0, total=total, failure="The program brought down the tests.")
-    passed, failure, fault = json.loads(report)
+    passed, failure, fault, hid_changes = json.loads(report)
     failure = failure.encode(errors="replace").decode()  # It quotes the program, and must be fit to store.
     if fault:
         raise SuiteError(fault)
+    if hid_changes and not failure and suite.source:
+        return await _test_function(workspace, program, suite, limits, tolerance, show_changes=True)
     return Verdict(passed=min(passed, total - 1) if failure else total, total=total, failure=failure)
 
 

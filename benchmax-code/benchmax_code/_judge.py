@@ -2,6 +2,9 @@
 
 The judge forks first and reads the tests afterwards, so the child that runs the program has never held them.
 The two talk in lines of JSON. The child can only answer calls: it has no way to the judge's memory or report.
+
+Only plain data crosses: numbers, text, bytes, the built-in containers, fractions, decimals and dates. A subclass
+arrives as its base, a NumPy array as a list, and an exception as its nearest built-in class.
 """
 
 import builtins
@@ -95,6 +98,12 @@ def serve(requests: int, replies: int, *task: str) -> NoReturn:
     def find(key: Any) -> Any:
         return eval(key, names) if isinstance(key, str) else objects[key]
 
+    def as_sent(line: bytes, request: list[Any]) -> bool:
+        try:
+            return bool(unpack(line, find) == request)
+        except Exception:  # An argument now holds something that cannot be compared, such as an array.
+            return False
+
     with open(requests, "rb") as lines, open(replies, "w", buffering=1) as out:
         for line in lines:
             try:
@@ -103,8 +112,8 @@ def serve(requests: int, replies: int, *task: str) -> NoReturn:
                     names, result = load(*task), None
                 else:
                     result = (getattr(builtins, action, None) or getattr(operator, action))(*args, **kwargs)
-                # A function that returns nothing may have worked in place.
-                reply = pack(["returned", result, args if result is None else []], refer)
+                may_have_changed = result is None or not as_sent(line, [action, args, kwargs])
+                reply = pack(["returned", result, [*args, *kwargs.values()] * may_have_changed], refer)
             except Exception as error:
                 kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
                 reply = ["raised", kind.__name__, str(error)[:1000]]
@@ -141,7 +150,8 @@ class ProgramEnded(BaseException):
 class Judge:
     """Makes the calls and keeps the score. Each test runs in a `with` block of this object."""
 
-    def __init__(self, requests: int, replies: int) -> None:
+    def __init__(self, requests: int, replies: int, *, show_changes: bool) -> None:
+        self._show_changes, self.hid_changes = show_changes, False
         self._requests = open(requests, "w", buffering=1)  # noqa: SIM115 - lives as long as the process
         self._replies = open(replies, "rb")  # noqa: SIM115
         self._remotes: dict[int | str, Remote] = {}
@@ -176,7 +186,9 @@ class Judge:
             if not issubclass(kind, Exception) or (kind is StopIteration and action != "next"):
                 raise TypeError(result)
             raise kind.__new__(kind, detail)
-        for ours, theirs in zip(args, detail if result is None else (), strict=False):
+        if detail and result is not None and not self._show_changes:
+            self.hid_changes, detail = True, ()
+        for ours, theirs in zip([*args, *kwargs.values()], detail, strict=False):
             if isinstance(ours, list):
                 ours[:] = theirs
             elif isinstance(ours, dict | set):
@@ -214,7 +226,7 @@ def same_value(actual: Any, expected: Any, tolerance: float) -> bool:
     return bool(actual == expected)
 
 
-def main(*task: str) -> NoReturn:
+def main(*task: str, show_changes: bool) -> NoReturn:
     """Print `ready` before the program runs, and a report in JSON after the tests. All else goes to stderr."""
     sys.set_int_max_str_digits(0)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -235,7 +247,7 @@ def main(*task: str) -> NoReturn:
     os.close(child_reads)
     os.close(child_writes)
     setup, tests, wanted = marshal.loads(sys.stdin.buffer.read())
-    judge = Judge(requests, replies)
+    judge = Judge(requests, replies, show_changes=show_changes)
     names = {"__name__": "__main__", "__test__": judge, "__same__": same_value}
     exec(setup, names)
     names.update({name: judge.remote(name) for name in wanted})
@@ -247,5 +259,5 @@ def main(*task: str) -> NoReturn:
         judge("").__exit__(None, error, None)
     if not judge.calls and not judge.failure:
         judge.fault = "the tests never call the program"
-    os.write(report, json.dumps([judge.passed, judge.failure, judge.fault]).encode())
+    os.write(report, json.dumps([judge.passed, judge.failure, judge.fault, judge.hid_changes]).encode())
     os._exit(0)

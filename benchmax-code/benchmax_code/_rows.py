@@ -1,9 +1,8 @@
-"""From a published row to a prompt, a suite, and the tests that the prompt gives away."""
+"""From a published row to a prompt and a suite."""
 
 import ast
 import builtins
 import contextlib
-import doctest
 import json
 import re
 import typing
@@ -11,10 +10,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import attrs
-
 import benchmax
-from benchmax.utils import read_text
+from benchmax.utils import read_text, unpack_cell
 from benchmax_code._suite import (
     Suite,
     SuiteError,
@@ -40,17 +37,17 @@ def apps_folder(folder: Path) -> Iterator[dict[str, str]]:
         yield {"problem_id": question.parent.name, **row}
 
 
-def first(row: Mapping[str, Any], *columns: str) -> Any:
-    """The first of these columns that holds something. Lists and objects may be JSON in a string."""
+def _first_filled(row: Mapping[str, Any], *columns: str) -> Any:
+    """The first of these columns that holds something. Lists and objects may be printed into a cell."""
     value = next((row[name] for name in columns if row.get(name) not in (None, "", [])), "")
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError):  # `unpack_cell` would leave a list of bare numbers as text.
             return json.loads(value)
-    return value
+    return unpack_cell(value)
 
 
 def solutions_of(row: Mapping[str, Any]) -> list[str]:
-    found = first(row, *SOLUTIONS)
+    found = _first_filled(row, *SOLUTIONS)
     return [
         text for text in (found if isinstance(found, list) else [found]) if text and isinstance(text, str)
     ]
@@ -60,11 +57,12 @@ def read_task(row: Mapping[str, Any], text: str) -> tuple[str, Suite]:
     """Return the prompt and the suite for a row whose task is described by `text`."""
     if not any(name in row for name in (*TESTS, "inputs")):
         raise benchmax.DataError(
-            f"no tests. Name a column {', '.join(TESTS[:5])}; this row has {', '.join(map(repr, row))}"
+            "no tests. Name their column tests, or give it with --column answer=NAME; "
+            f"this row has {', '.join(map(repr, row))}"
         )
-    tests = first(row, *TESTS) or {name: first(row, name) for name in ("inputs", "outputs")}
-    function = str(first(row, "entry_point", "function", "fn_name", "function_name")).strip()
-    starter = _runnable(first(row, "starter_code", "starter"))
+    tests = _first_filled(row, *TESTS) or {name: _first_filled(row, name) for name in ("inputs", "outputs")}
+    function = str(_first_filled(row, "entry_point", "function", "fn_name", "function_name")).strip()
+    starter = _runnable(_first_filled(row, "starter_code", "starter"))
     if isinstance(tests, list) and all(isinstance(test, str) for test in tests):
         tests = "\n".join(tests)
     if not starter and re.search(r"^(def|class) \w", text, re.MULTILINE) and (starter := _runnable(text)):
@@ -72,7 +70,7 @@ def read_task(row: Mapping[str, Any], text: str) -> tuple[str, Suite]:
     if isinstance(tests, str):
         suite = _from_source(row, tests, function, starter)
     else:
-        suite = _from_cases(tests, function, starter, first(row, "checker"))
+        suite = _from_cases(tests, function, starter, _first_filled(row, "checker"))
     return _prompt(text, suite), suite
 
 
@@ -89,7 +87,8 @@ def _runnable(starter: str) -> str:
 def _from_source(row: Mapping[str, Any], source: str, function: str, starter: str) -> Suite:
     if not source.strip():
         raise SuiteError("it has no tests")
-    source = "\n".join(filter(None, [*first(row, "test_imports"), first(row, "test_setup_code"), source]))
+    setup = [_lines(_first_filled(row, name)).strip() for name in ("test_imports", "test_setup_code")]
+    source = _without_program_imports("\n".join(filter(None, [*setup, source])))
     tree, solution = parse(source), ast.Module([], [])
     with contextlib.suppress(SuiteError):
         solution = parse("".join(solutions_of(row)[:1]))
@@ -101,6 +100,13 @@ def _from_source(row: Mapping[str, Any], source: str, function: str, starter: st
     source = "\n".join([*map(ast.unparse, imports), source])
     function = function or _function_under_test(parse(source), parse(starter), solution)
     return Suite(function=function, source=source, starter=starter)
+
+
+def _without_program_imports(source: str) -> str:
+    """Drop `from solution import add`. The tests get the program's names without it."""
+    tree = parse(source)
+    kept = [n for n in tree.body if not (isinstance(n, ast.ImportFrom) and n.module == "solution")]
+    return source if kept == tree.body else ast.unparse(ast.Module(kept, []))
 
 
 def _function_under_test(tests: ast.Module, starter: ast.Module, solution: ast.Module) -> str:
@@ -121,7 +127,7 @@ def _from_cases(tests: Any, function: str, starter: str, checker: str) -> Suite:
                 raise SuiteError("its inputs and outputs differ in number")
             cases = list(zip(tests["inputs"], tests["outputs"], strict=True))
         else:
-            cases = [(case["input"], case["output"]) if isinstance(case, dict) else case for case in tests]
+            cases = [_pair(case) if isinstance(case, dict) else case for case in tests]
         cases = [(given, expected) for given, expected in cases]
     except (KeyError, TypeError, ValueError):
         raise benchmax.DataError("tests must be Python, or pairs with an 'input' and an 'output'") from None
@@ -135,6 +141,11 @@ def _from_cases(tests: Any, function: str, starter: str, checker: str) -> Suite:
         cases = [(given, expected[0]) for given, expected in cases]  # APPS's Codewars results are in lists.
     listed = [[given if isinstance(given, list) else [given], expected] for given, expected in cases]
     return Suite(function=function, cases=listed, starter=starter, checker=checker)
+
+
+def _pair(case: dict[str, Any]) -> tuple[Any, Any]:
+    output = next((name for name in ("output", "expected_output") if name in case), "expected")
+    return case["input"], case[output]
 
 
 def _is_wrapped(value: Any) -> bool:
@@ -159,48 +170,3 @@ def _prompt(text: str, suite: Suite) -> str:
     elif len(asserts) > 1 and f"{suite.function}(" not in text:  # Nothing else shows the arguments.
         parts[-1] += f" For example:\n\n```python\n{ast.unparse(asserts[0])}\n```"
     return "\n\n".join(filter(None, parts))
-
-
-def visible_tests(prompt: str, suite: Suite) -> Suite | None:
-    """The tests that the prompt spells out, with the examples of a docstring."""
-    if suite.cases:
-        said = _squeeze(prompt, " " * (not suite.function))
-        cases = [case for case in suite.cases if _spells(said, *_case_texts(suite.function, *case))]
-        return attrs.evolve(suite, cases=cases) if cases else None
-    said, tree, lines = _squeeze(prompt), parse(suite.source), []
-    setup = [ast.unparse(node) for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Assert) and used_names(node.test):
-            test = re.sub(r"\bcandidate\(", f"{suite.function}(", ast.unparse(node.test))
-            if _spells(said, *map(_squeeze, test.partition(" == ")[::2])):
-                lines.append(f"assert {test}")
-    for node in ast.walk(parse(suite.starter)):
-        with contextlib.suppress(ValueError):
-            text = ast.get_docstring(node) if isinstance(node, ast.FunctionDef) else None
-            lines += filter(None, map(_as_assert, doctest.DocTestParser().get_examples(text or "")))
-    lines = [line for line in dict.fromkeys(lines) if f"{suite.function}(" in line]
-    return attrs.evolve(suite, source="\n".join(setup + lines)) if lines else None
-
-
-def _squeeze(text: str, gap: str = "") -> str:
-    return gap + gap.join(text.replace('"', "'").split()) + gap
-
-
-def _case_texts(function: str, given: Any, expected: Any) -> list[str]:
-    if function:
-        return [_squeeze(f"({repr(given)[1:-1]})"), _squeeze(repr(expected))]
-    return [_squeeze(given, " "), _squeeze(expected, " ")]
-
-
-def _spells(said: str, question: str, answer: str) -> bool:
-    """Whether the text has the question, and its answer soon after."""
-    _, found, rest = said.partition(question)
-    return bool(found) and answer in rest[: len(answer) + 40]
-
-
-def _as_assert(example: doctest.Example) -> str | None:
-    claim = f"({example.source}) == ({example.want})" if example.want else example.source
-    with contextlib.suppress(SuiteError):
-        line = ast.unparse(parse(f"assert {claim}"))
-        return line if " == " in line else None
-    return None

@@ -4,6 +4,7 @@ import ast
 import builtins
 import functools
 import marshal
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -109,25 +110,25 @@ def compile_tests(source: str, function: str, starter: str) -> tuple[bytes, int]
     """Return what the judge reads, and the number of tests."""
     tree, setup = parse(source), parse(starter)
     used, bound = used_names(tree), bound_names(tree)
-    if "unittest" in bound or any(
-        isinstance(n, ast.ImportFrom) and n.module == "unittest" for n in tree.body
-    ):
-        raise SuiteError("its tests use unittest, and only plain asserts are supported")
+    _refuse_what_needs_a_runner(tree, used)
+    _refuse_what_cannot_fail(tree, f"{source} {starter}")
     wanted = [name for name in program_names(tree, function, setup) if name != "__same__"]
     if not (used - set(wanted)) & bound_names(setup) - bound:
         setup.body = []
     modules = sorted((used - bound - set(wanted)) & sys.stdlib_module_names)
     setup.body[:0] = parse("".join(f"import {name}\n" for name in modules)).body
+    # A module that is missing here is no fault of the program, so it has to fail before that runs.
+    setup.body += [node for node in tree.body if _is_import(node)]
     if "random" in source:
         setup.body += parse("__import__('random').seed(0)").body
 
     count = _mark_tests(tree.body)
     for node in [node for node in tree.body if isinstance(node, ast.FunctionDef)]:
-        if node.name == "check" and len(node.args.args) == 1:
+        if node.name == "check" and _required_arguments(node) == 1:
             count += _mark_tests(node.body)
             if node.name not in used:
                 tree.body += parse(f"check({function})").body
-        elif node.name.startswith("test") and node.name not in used and not node.args.args:
+        elif node.name.startswith("test") and node.name not in used:
             tree.body += parse(f"{node.name}()").body
             if _asserts(node):
                 tree.body[-1], count = _as_test(tree.body[-1]), count + 1
@@ -139,6 +140,32 @@ def compile_tests(source: str, function: str, starter: str) -> tuple[bytes, int]
     except SyntaxError as error:
         raise SuiteError(f"its code is not valid Python: {error}") from error
     return marshal.dumps((*code, wanted)), max(count, 1)
+
+
+def _is_import(node: ast.AST) -> bool:
+    return isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and node.module != "__future__")
+
+
+def _refuse_what_needs_a_runner(tree: ast.Module, used: set[str]) -> None:
+    """Refuse tests that only unittest or pytest would run. Leaving them out would pay for wrong programs."""
+    if any(re.search(r"\bunittest\b", ast.unparse(node)) for node in ast.walk(tree) if _is_import(node)):
+        raise SuiteError("its tests use unittest, and only plain asserts are supported")
+    for node in (node for node in tree.body if isinstance(node, _DEFINITIONS)):
+        is_plain = isinstance(node, ast.FunctionDef) and not _required_arguments(node)
+        if node.name.lower().startswith("test") and node.name not in used and not is_plain:
+            raise SuiteError(f"{node.name} needs pytest to run it, and only plain asserts are supported")
+
+
+def _refuse_what_cannot_fail(tree: ast.Module, text: str) -> None:
+    if not re.search("assert|raise|exit|fail", text):
+        raise SuiteError("its tests assert nothing, so any program would pass")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple):
+            raise SuiteError(f"`{ast.unparse(node):.100}` is always true. Take away its outer brackets")
+
+
+def _required_arguments(function: ast.FunctionDef) -> int:
+    return len(function.args.args) - len(function.args.defaults)
 
 
 def _asserts(statement: ast.stmt) -> bool:

@@ -13,6 +13,7 @@ _SPLITS = {
     "train": ("train_spider.json", "train_others.json", "train.json"),
     "eval": ("dev.json", "mini_dev_sqlite.json"),
 }
+_ENDINGS = (".sqlite", ".sqlite3", ".db")
 _PLACES = ("{0}/{0}", "{0}", "database/{0}/{0}", "*database*/{0}/{0}", "*database*/*database*/{0}/{0}")
 
 
@@ -26,7 +27,7 @@ def question_files(folder: Path, split: str | None) -> list[Path]:
 @functools.lru_cache(maxsize=1024)
 def find_database(folder: Path, name: str) -> Path:
     """The database that a row names, by its path or by its `db_id`."""
-    patterns = [place.format(glob.escape(name)) + end for place in _PLACES for end in (".sqlite", ".db")]
+    patterns = [place.format(glob.escape(name)) + end for place in _PLACES for end in _ENDINGS]
     if (folder / name).is_file():
         return folder / name
     for pattern in [] if Path(name).is_absolute() else patterns:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from benchmax_sql._grader import Grader
 from benchmax_sql._worker.database import open_file
 
 _LANGUAGES = ("sql", "sqlite", "sqlite3")
-_GOLDS = ("query", "sql", "gold_sql", "ground_truth", "answer")
+_GOLDS = ("sql", "gold_sql", "sql_query", "gold_query", "query", "ground_truth", "answer")
 
 
 def find_query(tagged: str | None, reply: str) -> str | None:
@@ -72,16 +73,16 @@ class SQL(benchmax.Env):
     def preprocess(self, row: dict[str, Any], example: benchmax.Example) -> benchmax.Example | None:
         if "database_path" in example.info:
             return None  # A line of a run's examples.jsonl.
-        # Spider's `sql` is a parse tree, so only text counts.
-        texts = {
-            str(key).strip().lower(): value.strip() for key, value in row.items() if isinstance(value, str)
-        }
-        if not (gold := next(filter(None, map(texts.get, _GOLDS)), None)):
-            raise benchmax.DataError("no gold query. Name a column sql or query")
         if not example.messages:
             return None
         *earlier, question = example.messages
         asked = benchmax.visible_text(question["content"]).strip()
+        texts = {
+            re.sub("[ -]", "_", str(key).strip().lower()): value.strip()
+            for key, value in row.items()
+            if isinstance(value, str)
+        }
+        gold = self._gold(texts, example, asked)
         name = str(row["question_id"]) if "question_id" in row else example.source_id
         path = self._locate(texts.get("db_id") or texts.get("database"))
         parts = [f"```sql\n{_data.schema_of(path)}\n```", f"Question: {asked}"]
@@ -97,6 +98,14 @@ class SQL(benchmax.Env):
             # A generated database is made again wherever the example is played.
             info=info | {"database_path": None if self.spec.data is None else str(path)},
         )
+
+    def _gold(self, texts: dict[str, str], example: benchmax.Example, asked: str) -> str:
+        named = () if "answer" in self.spec.columns else map(texts.get, _GOLDS)
+        for text in (*named, example.ground_truth):
+            # Spider's `sql` is a parse tree, and a column named `query` may hold the question.
+            if isinstance(text, str) and text.strip() not in ("", asked) and not text.startswith("{"):
+                return (text.startswith("```") and last_fenced_block(text, _LANGUAGES)) or text.strip()
+        raise benchmax.MissingGold("no gold query. Name its column sql.")
 
     def _locate(self, name: str | None) -> Path:
         data = self.spec.data

@@ -42,6 +42,9 @@ async def test_rows_of_every_shape_are_graded_and_name_their_function():
     shapes = [
         ({"tests": ASSERTS}, DOUBLE),
         ({"Test List": json.dumps(ASSERTS)}, DOUBLE),
+        ({"tests": str(ASSERTS), "test_imports": "import math"}, DOUBLE),
+        ({"tests": ["from solution import double", *ASSERTS]}, DOUBLE),
+        ({"tests": [{"input": 1, "expected": 2}, {"input": 4, "expected": 8}], "fn_name": "double"}, DOUBLE),
         ({"test": "def check(f):\n  assert f(1) == 2\n  assert f(2) == 4", "entry_point": "double"}, DOUBLE),
         ({"tests": [{"input": 1, "output": 2}, {"input": 4, "output": 8}], "entry_point": "double"}, DOUBLE),
         ({"input_output": json.dumps(pairs | {"fn_name": "double", "outputs": [[2], [10]]})}, DOUBLE),
@@ -55,6 +58,14 @@ async def test_rows_of_every_shape_are_graded_and_name_their_function():
             assert await play(env, example, program) == {"correct": 1, "tests_passed": 1}
             wrong = program.replace("2 *", "1 +")
             assert await play(env, example, wrong) == {"correct": 0, "tests_passed": 0.5}
+
+
+def test_a_template_and_a_named_column_are_followed():
+    rows = [{"text": "Twice n.", "hint": "Multiply.", "tests": "assert double(0) == 0", "hard": ASSERTS}]
+    env = benchmax.make("code", data=rows, prompt_template="{text} {hint}", columns={"answer": "hard"})
+    (example,) = env.examples()
+    assert example.messages[0]["content"].startswith("Twice n. Multiply.")
+    assert example.ground_truth["suite"]["source"] == "\n".join(ASSERTS)
 
 
 async def test_the_tool_runs_only_what_the_prompt_shows():

@@ -3,7 +3,8 @@
 import pytest
 import pytest_asyncio
 
-from benchmax_code import Code, Suite, SuiteError, find_program, run_tests, same_output
+from benchmax_code import Code, Suite, SuiteError, run_tests, same_output
+from benchmax_code._env import find_program
 from benchmax_sandbox import Sandbox
 from support.sandbox import require
 
@@ -160,8 +161,26 @@ async def test_a_program_that_returns_a_value_cannot_change_the_input_to_fit(gra
     assert not (await grade("def f(x):\n    x.clear()\n    return []", suite)).correct
 
 
+async def test_tests_can_forbid_changing_the_input(grade):
+    strict = Suite(function="f", source="x = [2, 1]\nassert f(items=x) == [1, 2]\nassert x == [2, 1]")
+    lenient = Suite(function="f", source="x = [2, 1]\nassert f(x) == [1, 2]")
+    in_place = "def f(items):\n    items.sort()\n    return items"
+    assert (await grade("def f(items): return sorted(items)", strict)).correct
+    assert [(await grade(in_place, suite)).correct for suite in (strict, lenient)] == [False, True]
+
+
 @pytest.mark.parametrize(
-    ("source", "why"), [("assert 1 + 1 == len('ab')", "never call"), ("assert f(len)", "only plain data")]
+    ("source", "why"),
+    [
+        ("assert 1 + 1 == len('ab')", "never call"),
+        ("assert f(len)", "only plain data"),
+        ("print(f(1) == 2)", "assert nothing"),
+        ("assert (f(1) == 2, 'why')", "always true"),
+        ("import nothing_at_all\nassert f(1)", "could not be set up"),
+        ("assert f(1)\nclass TestMore:\n    def test_two(self): assert f(2) == 4", "needs pytest"),
+        ("assert f(1)\ndef test_many(x): assert f(x) == 4", "needs pytest"),
+        ("from unittest import TestCase\nassert f(1)", "unittest"),
+    ],
 )
 async def test_tests_that_cannot_tell_are_our_fault(grade, source, why):
     with pytest.raises(SuiteError, match=why):
@@ -189,6 +208,8 @@ async def test_a_limit_fails_a_program_that_is_otherwise_right(grade, suite, was
     ("program", "passed"),
     [
         ("import sys\nprint('', sum(map(int, sys.stdin.read().split())), '\\n')\nsys.exit()", 2),
+        ("import os\nprint(sum(map(int, os.read(0, os.fstat(0).st_size).split())))", 2),
+        ("print(sum(map(int, open('/dev/stdin').read().split())))", 2),
         ("print(3)", 1),
         ("print(sum(map(int, input().split())))\n1 / 0", 0),
         ("print('passed')", 0),

@@ -51,6 +51,21 @@ async def test_your_own_database_and_questions(towns):
         assert list(env.reports()["skipped_rows"]) == ["bad: its gold query fails: no such column: x"]
 
 
+@pytest.mark.parametrize(
+    ("row", "columns"),
+    [
+        ({"query": "Who?", "SQL Query": "SELECT name FROM town"}, {}),
+        ({"question": "Who?", "sql": "{'select': []}", "query": "SELECT name FROM town"}, {}),
+        ({"question": "Who?", "expected_answer": "```sql\nSELECT name FROM town\n```"}, {}),
+        ({"question": "Who?", "sql": "SELECT 1", "mended": "SELECT name FROM town"}, {"answer": "mended"}),
+    ],
+)
+def test_the_gold_is_found_and_a_row_without_one_is_skipped(towns, row, columns):
+    blank = row | {list(row)[-1]: ""}
+    env = benchmax.make("sql", data=[row, row, blank], columns=columns, options={"database": str(towns)})
+    assert [example.ground_truth for example in env.examples()] == ["SELECT name FROM town"] * 2
+
+
 async def test_a_gold_that_no_copy_changes_is_reported(towns):
     rows = [{"id": "fixed", "question": "Six times seven?", "sql": "SELECT 6 * 7"}]
     async with benchmax.make("sql", data=rows, options={"database": str(towns)}) as env:

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import benchmax
-from benchmax_sql import Grader, GraderError, find_query, same_rows
+from benchmax_sql import Grader, GraderError, same_rows
+from benchmax_sql._env import find_query
 
 PETS = """
 PRAGMA journal_mode = WAL;
@@ -197,3 +198,18 @@ def test_the_answer_comes_before_a_fenced_block():
     assert find_query("a", "<answer>a</answer>```sql\nb\n```") == "a"
     assert find_query("```sql\na\n```", "") == find_query(None, "```sql\nb\n```\n```SQL\na\n```") == "a"
     assert find_query(None, "SELECT 1") is None
+
+
+@pytest.mark.parametrize("test", ["day >= '2024'", "day LIKE '2031%'", "strftime('%Y', day) = '2031'"])
+def test_a_column_of_dates_holds_whole_dates_in_every_copy(tmp_path, test):
+    with contextlib.closing(sqlite3.connect(tmp_path / "days.db")) as connection, connection:
+        connection.execute("CREATE TABLE sale (day TEXT)")
+        connection.executemany(
+            "INSERT INTO sale VALUES (?)", [[f"202{n % 5}-03-1{n % 3}"] for n in range(40)]
+        )
+    gold = f"SELECT day FROM sale WHERE {test}"
+    with Grader(workers=1) as grader:
+        assert grader.grade(
+            gold.replace("SELECT day", "SELECT date(day)"), gold, tmp_path / "days.db"
+        ).correct
+        assert not grader.grade("SELECT day FROM sale WHERE 0", gold, tmp_path / "days.db").correct

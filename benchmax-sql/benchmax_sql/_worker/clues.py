@@ -5,13 +5,14 @@ The reading is rough, by tokens. A misreading makes a copy of the database less 
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _TOKEN = re.compile(
     r"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|\[[^]]*]|\d+\.\d*|[\w$]+|[<>!=]=|<>|\S)""",
     re.DOTALL,
 )
 _NUMBER = re.compile(r"\d+(\.\d*)?")
+_START_OF_A_DATE = re.compile(r"(\d{4}(?:-\d\d)?)-?%?")
 _EQUALITIES = ("=", "==", "!=", "<>", "in", "is")
 _RANGES = ("<", "<=", ">", ">=", "between")
 _CLAUSES = (
@@ -109,6 +110,8 @@ class Gold:
                 changes = [f"({word} + 1)", f"({word} - 1)"]
             elif word[0] == "'":
                 changes = ["''"]
+            elif word == "sum":
+                changes.append("count")
             yield from (f"{self.query[: token.start()]} {new} {self.query[token.end() :]}" for new in changes)
 
 
@@ -116,9 +119,17 @@ def _unquoted(word: str) -> str:
     return word[1:-1].replace(word[0] * 2, word[0]) if word[0] in "'\"`[" else word
 
 
-def planted(comparison: Comparison) -> list[str | int | float]:
-    """Values that make a direct comparison true, and those just beside a bound."""
-    _, operator, value, _ = comparison
+def _is_date(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.match(r"\d{4}-\d\d-\d\d", value))
+
+
+def planted(comparison: Comparison, real: list[Any]) -> list[str | int | float]:
+    """Values that make a comparison true, and those just beside a bound. `real` is what the column holds."""
+    _, operator, value, direct = comparison
+    # Right queries may read a date in many ways, so a column of dates gets whole ones, and never just "2024".
+    start = _START_OF_A_DATE.fullmatch(str(value))
+    if start and (operator not in _EQUALITIES or not direct) and real and all(map(_is_date, real)):
+        return [start[1] + f"YYYY-01-{day}{real[0][10:]}"[len(start[1]) :] for day in ("01", "28")]
     if operator == "like":
         return [str(value).replace("%", filling).replace("_", "x") for filling in ("", "x")]
     if operator in _RANGES and _NUMBER.fullmatch(str(value).removeprefix("-")):

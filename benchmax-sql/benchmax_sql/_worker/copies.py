@@ -1,4 +1,8 @@
-"""Making small databases with the real one's schema and other rows, fitted to one gold query."""
+"""Making small databases with the real one's schema and other rows, fitted to one gold query.
+
+A copy keeps the keys, the links (declared, named alike or joined by the gold), and which columns are unique or never
+NULL. A table of ids and labels keeps its pairs, so that a query may use either.
+"""
 
 import collections
 import contextlib
@@ -78,14 +82,15 @@ class Copier:
             self._links[child] = Link(child[1:], parent[0], parent[1:])
 
     def _values_for(self, table: str, comparison: Comparison) -> list[Any]:
+        real_values = self._tables[table].distinct[comparison.column]
         if comparison.direct and comparison.operator != "like":
-            return planted(comparison)
+            return planted(comparison, real_values)
         # A pattern, or a function such as strftime: real values show the form that the column needs.
         pattern = comparison.value if comparison.operator == "like" else f"%{comparison.value}%"
         column = quote(comparison.column)
         query = f"SELECT DISTINCT {column} FROM {quote(table)} WHERE {column} LIKE ? LIMIT 3"
         real = [value for (value,) in self._schema.connection.execute(query, [pattern])]
-        return real or planted(comparison)
+        return real or planted(comparison, real_values)
 
     def make(self, seed: int, *, loose: bool = False) -> sqlite3.Connection:
         """Make a copy. A `loose` one may repeat values wherever the schema allows it.
@@ -128,9 +133,8 @@ class Copier:
             self._made[column] = self._own_values(column, unique or name in self._untied)
             if link := self._links.get(column):
                 self._made[column] = self._linked_values(column, link, unique)
-            if (
-                column not in self._wanted or self._random.random() < 0.5
-            ):  # NULL is as common as it really is.
+            # NULL is as common as it really is.
+            if column not in self._wanted or self._random.random() < 0.5:
                 samples = self._random.choices(table.values[name] or [0], k=len(self._made[column]))
                 pairs = zip(self._made[column], samples, strict=True)
                 self._made[column] = [None if real is None else value for value, real in pairs]
