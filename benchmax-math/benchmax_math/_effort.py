@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 
 from benchmax_math._notation import ORDER, compact, join_thousands, split
-from benchmax_math._quantities import HEDGES, WORD, Quantity, number, quantity, same_number
+from benchmax_math._quantities import HEDGES, WORD, Quantity, number, quantity, same_number, terminates
 from benchmax_math._question import formulas
 
 _NUMERAL = re.compile(r"\d+(?:\.\d+)?")
@@ -26,6 +26,8 @@ _OPERATORS = [
         r"(?<![a-zA-Z])(?:gcd|lcm|max|min) ?(?:_|(?:\(|\\\{)[-\d., ]+[)\\])",
     )
 ]
+_SMALL_POWER = re.compile(r"(?<![\d._^])(\d\d?) ?\^ ?(?:\{ ?(?=\d ?\}))?(\d)(?![\d.])")
+_ROUNDING = re.compile(r"(?i)\bto the nearest\b|\b(?:decimal places?|significant (?:figures|digits))\b")
 _DOUBT = re.compile(r"or|either|maybe|perhaps|possibly|probably|unless")
 
 
@@ -35,7 +37,7 @@ def has_operator(answer: str, gold: str) -> bool:
     return any(operator.search(result) and not operator.search(gold) for operator in _OPERATORS)
 
 
-def copies(answer: str, gold: str, question: str) -> bool:
+def copies_question(answer: str, gold: str, question: str) -> bool:
     """Whether the answer is the question's only formula, and the gold spells it another way.
 
     That is a conversion left undone. Among several formulas, one may well be the answer.
@@ -83,7 +85,22 @@ def left_undone(answer: str, gold: Quantity, question: str) -> bool:
     return sum(reused) >= 2 or reused == [True]
 
 
-def quotes(answer: str, question: str) -> bool:
+def left_unrounded(answer: str, gold: str, question: str) -> bool:
+    """Whether the question asks for a rounded decimal, as the gold is, and the answer is an exact value instead."""
+    value = number(answer)
+    is_decimal = value is not None and terminates(value)
+    return not is_decimal and bool(re.fullmatch(r"-?\d*\.\d+", gold) and _ROUNDING.search(question))
+
+
+def small_powers(text: str, question: str) -> int:
+    """How many powers of the question's own numbers are left, though they are easy to work out, as in `3^2 \\pi`."""
+    asked = set(_NUMERAL.findall(question)) - {"10"}
+    return sum(
+        base in asked and int(base) ** int(power) < 10_000 for base, power in _SMALL_POWER.findall(text)
+    )
+
+
+def quotes_question(answer: str, question: str) -> bool:
     """Whether a refused answer is one of the question's formulas, which the parser may be unable to read."""
     return number(answer) is None and compact(answer) in map(compact, formulas(question))
 
@@ -100,9 +117,8 @@ def hedges(answer: str, gold: str) -> bool:
     words = set(re.findall(r"(?<![\\\w])[a-z']{2,}", answer.lower())) - set(re.findall(r"\w+", gold.lower()))
     if number(quantity(gold).text) is not None:
         is_range = re.search(rf"{ORDER}|\d(?: +| to )-?\d|[(\[].*\d ?, ?-?\d", answer)
-        if re.fullmatch(
-            rf"{re.escape(gold)}(?: {WORD})+", answer
-        ):  # The right number, and words that change it.
+        # The number is right, so it was the words after it that changed the value.
+        if re.fullmatch(rf"{re.escape(gold)}(?: {WORD})+", answer):
             return True
         return any(map(HEDGES.fullmatch, words)) or bool(is_range and number(quantity(answer).text) is None)
     return any(map(_DOUBT.fullmatch, words - ({"or", "either"} if room else set())))

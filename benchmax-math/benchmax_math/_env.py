@@ -27,7 +27,7 @@ class Math(benchmax.Env):
         level: Generated problems: 1 products, 2 longer sums, 3 word problems, 4 fractions and powers.
         train_size: How many problems the generated `train` split has.
         seed: Picks the generated `train` problems. `eval` never changes.
-        grade_seconds: Processor time for grading one answer. An answer that needs more scores 0.
+        grade_seconds: Processor time for grading one answer, from 0.1 to 3600. One that needs more scores 0.
     """
 
     name = "math"

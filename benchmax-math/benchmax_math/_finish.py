@@ -8,9 +8,9 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from benchmax_math._effort import has_operator
+from benchmax_math._effort import has_operator, left_unrounded, small_powers
 from benchmax_math._expressions import Expr, as_written, equal, parse, same_relation, same_scalar
-from benchmax_math._forms import MEASURES, behind, pending
+from benchmax_math._forms import MEASURES, lagging_measures, pending_steps
 from benchmax_math._notation import ORDER, split
 from benchmax_math._quantities import number, quantity
 from benchmax_math._question import formulas
@@ -33,16 +33,27 @@ def is_unfinished(gold: str, answer: str, question: str) -> bool:
     if not question:  # With no question there is no work to hand back, and any form of the value will do.
         return False
     golds = [value for statement in ours for value in _results(_result_last(statement, question), ours)]
-    allowed = max(map(pending, golds), default=None)
+    allowed = max(map(pending_steps, golds), default=None)
     if allowed is None:
         return False
     for value in (value for statement in theirs for value in _results(statement, ours)):
-        if pending(value) > allowed:
+        if pending_steps(value) > allowed:
             return True
         partner = next((other for other in golds if same_scalar(other, value)), None)
-        if partner is not None and _lacks_form(value, partner, question):
+        if partner is not None and (
+            _has_work_left(value, partner, question) or _lacks_form(value, partner, question)
+        ):
             return True
     return False
+
+
+def _has_work_left(answer: str, gold: str, question: str) -> bool:
+    """Whether an answer with the gold's value is still to be rounded, or keeps a power or a variable too many."""
+    if left_unrounded(answer, gold, question):
+        return True
+    if number(gold) is None:
+        return small_powers(gold, question) == 0 < small_powers(answer, question)
+    return bool(parse(answer).free_symbols) and equal(parse(gold), parse(answer))
 
 
 def _result_last(gold: str, question: str) -> str:
@@ -118,7 +129,7 @@ def _has_sides_of(statement: str, gold: str, asked: str) -> bool:
         return True  # A general form is the same whatever it is multiplied by.
     return any(
         all(
-            same_scalar(a, b) and "square completed" not in behind(b, a)
+            same_scalar(a, b) and "square completed" not in lagging_measures(b, a)
             for a, b in zip(ours, order, strict=True)
         )
         for order in (theirs, theirs[::-1])
@@ -143,14 +154,14 @@ def _lacks_form(answer: str, gold: str, question: str) -> bool:
     """Whether the answer leaves undone some of what turned the question's formula into the gold."""
     if as_written(answer) == as_written(gold) and MEASURES["reduced"](answer) <= MEASURES["reduced"](gold):
         return False
-    value, lagging = parse(gold), behind(answer, gold)
+    value, lagging = parse(gold), lagging_measures(answer, gold)
     for asked in _asked_values(question):
         if not lagging and sorted(re.findall(r"\w", asked)) != sorted(re.findall(r"\w", answer)):
             continue  # Only a copy is left to look for, and this saves parsing the rest.
         if parse(asked) is None or not equal(value, parse(asked)):
             continue
-        work = behind(asked, gold)
-        if set(lagging) & set(work) or ("reduced" in lagging and (work or pending(asked))):
+        work = lagging_measures(asked, gold)
+        if set(lagging) & set(work) or ("reduced" in lagging and (work or pending_steps(asked))):
             return True
         if parse(answer) == parse(asked) != value and (work or parse(asked).expand() != value.expand()):
             return True

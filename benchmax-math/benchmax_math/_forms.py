@@ -1,6 +1,6 @@
 """How far an expression is from finished, measured on its tree as written. Workers only.
 
-`pending` counts steps that no finished answer has. Each of `MEASURES` is one kind of work that a question may
+`pending_steps` counts steps that no finished answer has. Each of `MEASURES` is one kind of work that a question may
 ask for, such as expanding or factoring, and is lower once that work is done.
 """
 
@@ -23,7 +23,7 @@ _LOST_STEPS = re.compile(
 _MIXED_NUMBER = re.compile(r"(?<![\d.^_])\d+ ?(?:\\frac\{\d+\}\{\d+\}|° ?\d+ ?')")
 
 
-def pending(text: str) -> int:
+def pending_steps(text: str) -> int:
     """Steps that change nothing or are plain arithmetic: `x + 0`, `2x + 3x`, `2 \\cdot 3`, `\\sqrt{16}`."""
     if number(text) is not None or (tree := as_written(text)) is None:
         return 0
@@ -210,7 +210,7 @@ MEASURES: dict[str, Callable[[str], int]] = {
 }
 
 
-def behind(answer: str, gold: str) -> list[str]:
+def lagging_measures(answer: str, gold: str) -> list[str]:
     """The measures on which the answer is less finished than the gold, of those that suit the gold."""
     tree = as_written(gold)
     unsuited = set()

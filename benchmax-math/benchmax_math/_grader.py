@@ -5,8 +5,15 @@ import os
 import re
 from typing import Self
 
-from benchmax_math._effort import copies, has_operator, hedges, left_undone, unreduced
-from benchmax_math._notation import compact, join_thousands, normalize
+from benchmax_math._effort import (
+    copies_question,
+    has_operator,
+    hedges,
+    left_undone,
+    left_unrounded,
+    unreduced,
+)
+from benchmax_math._notation import ORDER, compact, join_thousands, normalize
 from benchmax_math._pool import Job, Pool, Verdict
 from benchmax_math._quantities import is_common, is_qualified, is_word, number, quantity, same_number
 
@@ -15,7 +22,12 @@ MIN_SECONDS, MAX_SECONDS = 0.1, 3600
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _BASE = re.compile(r"([0-9A-F]+)(?:_\{?\(?(\d+)\)?\}?)?")
-_LABELLED = re.compile(r"\(([A-E])\):? (.+)")
+_LABELLED = re.compile(r"\(?([A-E])(?:\):?|[.:]) (.+)")
+_CHOICE_WORD = re.compile(r"(?i)^(?:option|choice) ")
+_EXCLUSION = re.compile(
+    r"(?P<formula>.+?)(?:[,;] ?\(?| \(| (?=[a-z]{2}))(?:(?:for|where|if|provided) )?"
+    r"(?P<variable>[a-z]) ?\\ne ?(?:\\pm ?)?[-\d/., ]+\)?"
+)
 _COUNTED = re.compile(r"(?i)\bhow many ([a-z][a-z-]+?)s?(?![\w-])")
 
 _SENTENCE = re.compile(r"(?:it|they|(?:the|this) ([a-z]+))(?: is| are)? (.+)")
@@ -77,24 +89,29 @@ def _decide(answer: str | None, gold: str, question: str) -> Verdict | Job:
     gold, answer = normalize(gold), normalize(answer)
     if not answer or len(answer) > 2 * limit:  # One Unicode sign can spell out as many letters.
         return "hedge" if answer else "wrong"
+    answer = _without_exclusion(answer, gold)
     if (same := _same_text(answer, gold, question)) is not None:
         return "right" if same else "hedge" if hedges(answer, gold) else "wrong"
     if has_operator(answer, gold):
         return "undone_work"
     expected = quantity(join_thousands(gold))
     if number(expected.text) is None:
-        return "undone_work" if copies(answer, gold, question) else Job(gold, answer, question)
+        return "undone_work" if copies_question(answer, gold, question) else Job(gold, answer, question)
     answer = _without_unit(_without_label(answer)[1], question)
     given = quantity(join_thousands(answer), symbols=True)
     if (given.text, given.mark) != (expected.text, expected.mark) and (
-        left_undone(given.text, expected, question) or copies(answer, gold, question)
+        left_undone(given.text, expected, question) or copies_question(answer, gold, question)
     ):
         return "undone_work"
     same = same_number(expected, given)
     if (
         same is None
         or not all(map(is_common, given.written))
-        or (same and question and unreduced(given.text))
+        or (
+            same
+            and question
+            and (unreduced(given.text) or left_unrounded(given.text, expected.text, question))
+        )
     ):
         return Job(gold, answer, question)
     return "right" if same else "wrong"
@@ -105,8 +122,9 @@ def _same_text(answer: str, gold: str, question: str) -> bool | None:
     if compact(gold) == compact(answer):
         return True
     if choice := re.fullmatch(r"\(?([A-E])\)?", compact(gold)):
+        answer = _CHOICE_WORD.sub("", answer)
         return (_without_label(answer)[0] or compact(answer).strip("()").upper()) == choice[1]
-    is_prose = any(map(is_word, re.findall(r"(?<![\\\w])\w+", gold)))
+    is_prose = gold.lower() == "no" or any(map(is_word, re.findall(r"(?<![\\\w])\w+", gold)))
     if is_prose and gold.casefold() in (answer.casefold(), _without_subject(answer.casefold(), question)):
         return True
     ours, theirs = _BASE.fullmatch(gold), _BASE.fullmatch(answer)
@@ -121,6 +139,15 @@ def _without_subject(answer: str, question: str) -> str:
     if match and (not match[1] or re.search(rf"(?i)\b(?:the|this|an?) (?:\w+ )?{match[1]}\b", question)):
         return match[2]
     return answer
+
+
+def _without_exclusion(answer: str, gold: str) -> str:
+    """`x + 2` for `x + 2, x \\ne 2`. Where the gold is a formula, saying where it holds is no second answer."""
+    match = _EXCLUSION.fullmatch(answer) if r"\ne" in answer else None
+    if not match or re.search(rf"{ORDER}|[,;]", f"{gold} {match['formula']}"):
+        return answer
+    is_in_gold = match["variable"] in re.sub(r"\\[a-zA-Z]+", "", gold.rpartition("=")[2])
+    return match["formula"] if is_in_gold else answer
 
 
 def _without_label(answer: str) -> tuple[str, str]:

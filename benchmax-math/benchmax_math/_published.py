@@ -1,6 +1,5 @@
 """The published benchmax's `benchmax.envs.math.math_env`: our calculator, with its columns and its reward."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from benchmax.envs.base_env import ProvisionedEnv
@@ -8,11 +7,6 @@ from benchmax.envs.base_env import ProvisionedEnv
 from benchmax_math._env import Math
 
 SYSTEM_PROMPT = "Do the arithmetic with your tools. End with the number alone, inside <answer></answer>."
-
-
-class _Calculator(Math):
-    def lifespan(self) -> Iterator[None]:
-        yield  # The grader's processes are not needed.
 
 
 class MathEnv(ProvisionedEnv):
@@ -29,7 +23,7 @@ class MathEnvLocal(MathEnv):
     """The answer must be the same floating-point number as the gold. The environment `math` knows far more forms."""
 
     def __init__(self, num_local_servers: int = 5, **kwargs: Any) -> None:
-        super().__init__(None, _Calculator(), **kwargs)
+        super().__init__(None, Math(), **kwargs)
 
     async def compute_reward(self, rollout_id: str, *args: Any, **kwargs: Any) -> dict[str, float]:
         messages, task = self._read_arguments(args, kwargs)

@@ -92,9 +92,8 @@ def quantity(text: str, *, symbols: bool = False) -> Quantity:
     while (match := _TRAILING.search(core)) and len(words) < 12:
         is_label = re.fullmatch(r" \([A-Z]\)", match[0])
         is_link = symbols and words and re.fullmatch(r" (?:[aeiou][a-z]|[a-z][aeiou])", match[0])  # "al día"
-        if not (is_label or _harmless(match[1]) or (is_link and not is_qualified(match[1]))) or match[
-            0
-        ].count("(") != match[0].count(")"):
+        may_go = is_label or _harmless(match[1]) or (is_link and not is_qualified(match[1]))
+        if not may_go or match[0].count("(") != match[0].count(")"):
             break
         words.append(match[1])
         core = core[: match.start()].rstrip()
@@ -125,10 +124,8 @@ def _measured(match: re.Match[str]) -> Quantity | None:
     symbols = [word for word in (first, *rest) if _SYMBOL.fullmatch(word)]
     if not first or not symbols or not all(re.fullmatch(WORD, word) and _harmless(word) for word in words):
         return None
-    if (
-        unit in ("K", "M", "T") and not match["power"]
-    ):  # These also stand for thousands, millions and trillions.
-        return None
+    if unit in ("K", "M", "T") and not match["power"]:
+        return None  # These also stand for thousands, millions and trillions.
     names = _spelled_one_way(words) | {_SYMBOLS.get(symbol, _stem(symbol)) for symbol in symbols}
     return Quantity(match[1], "", names, tuple(words))
 
@@ -197,10 +194,10 @@ def terminates(value: Fraction) -> bool:
     return pow(10, value.denominator.bit_length(), value.denominator) == 0
 
 
-def rounds_to(value: Fraction, decimal: str, *, is_gold: bool) -> bool:
+def rounds_to(value: Fraction, decimal: str, *, is_gold: bool, mark: str = "") -> bool:
     """Whether a decimal is a correct rounding, and long enough to stand for a value that has no end."""
     match = re.fullmatch(r"-?(\d*)\.(\d+)", decimal)
-    places, figures = (2, 3) if is_gold else (4, 4)
+    places, figures = (2, 3) if is_gold else (2 if mark == "%" else 4, 4)
     if not match or len(match[2]) < places or len((match[1] + match[2]).lstrip("0")) < figures:
         return False
     # Past 15 figures the last digits are a float's noise.
@@ -213,7 +210,8 @@ def same_number(gold: Quantity, answer: Quantity) -> bool | None:
     expected, given = number(gold.text), number(answer.text)
     if expected is None or given is None:
         return None
-    if not words_agree(gold, answer):
+    in_radians = {"rad", "radian"} & (gold.words | answer.words)
+    if not words_agree(gold, answer) or (in_radians and "°" in (gold.mark, answer.mark) and expected):
         return False
     if expected == given:
         return True
@@ -224,6 +222,6 @@ def same_number(gold: Quantity, answer: Quantity) -> bool | None:
             expected *= 100
     return (
         expected == given
-        or (not terminates(expected) and rounds_to(expected, answer.text, is_gold=False))
+        or (not terminates(expected) and rounds_to(expected, answer.text, is_gold=False, mark=answer.mark))
         or (not terminates(given) and rounds_to(given, gold.text, is_gold=True))
     )

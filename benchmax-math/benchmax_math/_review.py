@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from benchmax_math._constants import same_but_for_constants
-from benchmax_math._effort import hedges, quotes
+from benchmax_math._effort import hedges, quotes_question
 from benchmax_math._finish import is_unfinished
 from benchmax_math._notation import join_thousands, split
 from benchmax_math._pool import Verdict
@@ -34,11 +34,11 @@ def review(
         if (right or number(value.text) is not None) and not vocabulary.knows(
             value.written, f"{question} {gold}"
         ):
-            return "hedge"  # Or so it may be.
+            return "hedge"  # A word that we do not know could be one.
     if right:
         restart_clock()  # Reading the question must not use up the time of an answer that is right.
         return "undone_work" if is_unfinished(*joined, question) else "right"
     # Read as a formula, prose is a product with repeated letters.
     is_prose = any(map(is_word, re.findall(r"(?<![\\a-zA-Z])[a-zA-Z]{3,}", answer)))
-    is_undone = quotes(answer, question) or (not is_prose and is_unfinished(*joined, question))
+    is_undone = quotes_question(answer, question) or (not is_prose and is_unfinished(*joined, question))
     return "undone_work" if is_undone else "wrong"

@@ -76,9 +76,9 @@ def _same(gold: str, answer: str) -> bool:
     if len(theirs) > 2 and all(map(_NAME.fullmatch, ranked := split(gold, "<")[::2])) and len(ranked) > 2:
         return _in_order(ranked, theirs)
     if len(ours) == 1 and len(theirs) > 1 and not answer.startswith(r"\{"):
-        return _in_order(_coordinates(value_of(ours[0]), "(") or [], theirs)
+        return _in_order(_coordinates(value_of(ours[0]), "(") or [], _as_coordinates(theirs, gold))
     if len(theirs) == 1 and len(ours) > 1 and not gold.startswith(r"\{"):
-        return _in_order(ours, _coordinates(value_of(theirs[0]), "(") or [])
+        return _in_order(_as_coordinates(ours, answer), _coordinates(value_of(theirs[0]), "(") or [])
     # Values of different unknowns keep their order unless both sides say which is which.
     if _names_differ(ours) != _names_differ(theirs):
         return _in_order(ours, theirs)
@@ -90,6 +90,13 @@ def _same(gold: str, answer: str) -> bool:
             return False
         theirs.remove(partner)
     return True
+
+
+def _as_coordinates(items: list[str], point: str) -> list[str]:
+    """Named values in the order of a point's coordinates, which are x, y and z unless the point names them."""
+    axes = _coordinates(name_of(point) or "", "(") or ["x", "y", "z"][: len(items)]
+    named = {name_of(item): item for item in items}
+    return [named[axis] for axis in axes] if len(axes) == len(items) and named.keys() == set(axes) else items
 
 
 def _without_domain(text: str) -> str:
@@ -151,6 +158,12 @@ def _rows(text: str) -> list[list[str]] | None:
     return [split(row, "&")[::2] for row in split(match[1], r"\\\\")[::2] if row] if match else None
 
 
+def _nested_lists(text: str) -> list[list[str]] | None:
+    """The rows of a matrix typed as `[[1, 2], [3, 4]]`."""
+    rows = [inside(row, "[", "]") for row in split(inside(text, "[", "]") or "", ",")[::2]]
+    return [split(row or "", ",")[::2] for row in rows] if all(rows) else None
+
+
 def _same_item(gold: str, answer: str) -> bool:
     if len(split(gold, ORDER)) > 1 or len(split(answer, ORDER)) > 1:
         return _same_inequalities(gold, answer)
@@ -158,7 +171,7 @@ def _same_item(gold: str, answer: str) -> bool:
         # With both solved for the same unknown, the values have the last word, and solving would take seconds.
         is_same_name = name_of(gold) == name_of(answer) is not None
         return _same_assignment(gold, answer) or (not is_same_name and _same_equation(gold, answer))
-    if (ours := _rows(gold)) and (theirs := _rows(answer)):
+    if (ours := _rows(gold)) and (theirs := _rows(answer) or _nested_lists(answer)):
         return len(ours) == len(theirs) and all(map(_in_order, ours, theirs))
     if (left := _coordinates(gold)) and (right := _coordinates(answer)):
         brackets = [t[0] + t[-1] if t[0] in "([" else "()" for t in (gold, answer)]

@@ -65,6 +65,19 @@ Find the energy. | 2\times10^{3}\text{ kJ/mol} | + 2000 | + 2e3 kJ/mol | ! 2e3 J
 Find the length. | 5 \text{ cm} | ! 5 m
 Find the temperature. | 300 | + 300 K
 Does the series converge? | diverges | + It diverges. | ! The series converges | ? diverges or converges
+Find the area of a circle of radius 3. | 9\pi | + \pi\cdot9 | - 3^2\pi | - \pi\cdot3^{2}
+Give $\sqrt{7}$ to two decimal places. | 2.65 | + \sqrt{7}\approx2.65 | - 7^{1/2}
+Round it to the nearest thousandth. | 0.667 | + .667 | + 66.7% | - 2/3
+Find the value. | 1 | - \sin^2 x+\cos^2 x
+Simplify $\frac{x^2-4}{x-2}$. | x+2 | + x+2, x \ne 2 | + x+2 \text{ for } x \neq 2
+Simplify $\frac{x^2-4}{x-2}$. | x+2 | + x+2 \quad (x \ne 2) | ! x+3, x \ne 2
+Find the point. | (3,2) | + y=2, x=3 | ! y=3, x=2
+Find the point. | (m,b)=(3,2) | + b=2, m=3 | ! b=3, m=2
+Find the matrix. | \begin{pmatrix}1&2\\0&1\end{pmatrix} | + [[1,2],[0,1]] | ! [[1,0],[2,1]]
+Find the angle. | 60^\circ | + \pi/3 radians | ! 60 radians
+How likely is it? | \frac{5}{36} | + 13.89% | ! 13.9% | ! 13.88%
+Is 91 prime? | No | + no | ! yes
+Which one? | B | + B. 42 | + B) 42 | + Option B | ! Option A | ! A. B
 How much? | 18 | + 18 рублей | + 18元 | + 18 dólares al día | + 18 metros cuadrados | + 18 cupcakes | + 18개 | + 18 千克
 How much? | 18 | ? 18 ou plus | ? 18 o más | ? 18 vielleicht | ? 18 mil | ? 18 हज़ार | ? 18万 | ? 18百 | ? 18 al cuadrado
 How much? | 18 | ? 18 or more | ? 17, 18 | ? not 18 | ? x \ge 18 | ? 18元左右 | ? 18 Dutzend
