@@ -57,4 +57,6 @@ def _names(inside: str, known: Collection[str], separators: int) -> list[str]:
 
 def _bare(name: str, known: Collection[str]) -> str:
     name = name.strip()
-    return name if name in known else _LABEL.sub("", name).strip(" \"'`")
+    bare = _LABEL.sub("", name).strip(" \"'`")
+    # Bold marks and a full stop belong to the sentence, unless a source's name has them.
+    return next((text for text in (name, bare) if text in known), bare.rstrip(".").strip("*\"'` "))

@@ -13,8 +13,9 @@ from semantic_text_splitter import TextSplitter
 import benchmax
 from benchmax.utils import unpack_cell
 
+from ._chunking import chunks
 from ._files import digest_of, file_digest, located_rows
-from ._folder import KINDS, Documents, chunks
+from ._folder import KINDS, Documents
 from ._search import Passage
 
 CHUNK_CHARS = 1_200

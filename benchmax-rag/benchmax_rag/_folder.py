@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import logging
-import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import attrs
@@ -15,6 +14,7 @@ from semantic_text_splitter import MarkdownSplitter, TextSplitter
 import benchmax
 from benchmax.cli import printable
 
+from ._chunking import HEADING, chunks, with_headings
 from ._documents import _reader
 from ._documents._blocks import Block, Verdict, markdown_pages
 from ._files import digest_of, file_digest, read_html, read_text, walk
@@ -24,7 +24,6 @@ from ._store import progress
 
 _MARKDOWN, _HTML, _TEXT = (".md", ".markdown", ".mdx"), (".html", ".htm"), (".txt", ".text", ".rst")
 KINDS = _MARKDOWN + _HTML + _TEXT + _reader.KINDS
-_HEADING = re.compile(r"^#{1,6} +(\S.*)", re.MULTILINE)
 _NEEDS_EXTRA = (
     "PDF, docx and pptx files need the 'documents' extra of benchmax-rag. "
     "In a checkout: pip install . './benchmax-rag[documents]'"
@@ -103,10 +102,10 @@ class Documents:
     def _of_text(self, name: str, path: Path, metadata: dict[str, str]) -> Iterator[Passage]:
         kind = path.suffix.lower()
         text = _page_text(path) if kind in _HTML else read_text(path)
-        heading = None if kind in _TEXT else _HEADING.search(text[:2_000])
+        heading = None if kind in _TEXT else HEADING.search(text[:2_000])
         title = heading[1].strip() if heading else ""
         splitter = TextSplitter if kind in _TEXT else MarkdownSplitter
-        for chunk in _with_headings(chunks(splitter, text, self.chunk_chars)):
+        for chunk in with_headings(chunks(splitter, text, self.chunk_chars)):
             yield Passage(source=name, title=title, content=chunk, metadata=metadata)
 
     def _of_blocks(self, name: str, blocks: list[Block], metadata: dict[str, str]) -> Iterator[Passage]:
@@ -115,12 +114,12 @@ class Documents:
         section = ""
         for page, text in markdown_pages(blocks, self.chunk_chars):
             overlap = "|---|" not in text  # It would repeat a table's last rows with no header.
-            for chunk in _with_headings(chunks(MarkdownSplitter, text, self.chunk_chars, overlap=overlap)):
-                section = opening[1] if (opening := _HEADING.match(chunk)) else section
+            for chunk in with_headings(chunks(MarkdownSplitter, text, self.chunk_chars, overlap=overlap)):
+                section = opening[1] if (opening := HEADING.match(chunk)) else section
                 title = " > ".join(part[:140] for part in dict.fromkeys([first, section]) if part)
                 place = {"page": page} if page else {}
                 yield Passage(source=name, title=title, content=chunk, metadata={**metadata, **place})
-                section = [section, *_HEADING.findall(chunk)][-1]
+                section = [section, *HEADING.findall(chunk)][-1]
 
 
 def _what_is_read(others: Counter[str]) -> str:
@@ -144,31 +143,3 @@ def _page_text(path: Path) -> str:
             "Some characters of %s are lost. Save it as UTF-8, or declare its charset in it.", printable(path)
         )
     return text
-
-
-def chunks(
-    kind: type[TextSplitter | MarkdownSplitter], text: str, size: int, *, overlap: bool = True
-) -> Iterator[str]:
-    """The splitter gets a block at a time, since its time grows with the square of a line's length."""
-    splitter, start, block = kind(size, size // 8 * overlap), 0, 50 * size
-    while len(text) - start > block:
-        gaps = (
-            text.rfind(gap, start + block // 2, start + block) for gap in ("\n#", "\n\n", "\n", ". ", " ")
-        )
-        end = next((at + 1 for at in gaps if at > 0), start + block)
-        yield from splitter.chunks(text[start:end])
-        start = end
-    yield from splitter.chunks(text[start:])
-
-
-def _with_headings(pieces: Iterable[str]) -> Iterator[str]:
-    """A heading that was cut from its long section joins the chunk that follows it."""
-    held = ""
-    for chunk in pieces:
-        if _HEADING.fullmatch(chunk):
-            held += f"{chunk}\n\n"
-        else:
-            yield held + chunk
-            held = ""
-    if held:
-        yield held.strip()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Mapping
 from typing import Any
@@ -49,7 +50,7 @@ def with_gold(example: benchmax.Example, index: LocalIndex | None) -> benchmax.E
     # Beside reference chunks, a column named "source" more likely says where the question came from.
     sources_key = pick(info, _GOLD_SOURCE_KEYS[:2] if chunks_key else _GOLD_SOURCE_KEYS)
     given = unpack_cell(info.pop(sources_key)) if sources_key else []
-    graded = given if isinstance(given, Mapping) else dict.fromkeys(_listed(given), 1)
+    graded = given if isinstance(given, Mapping) else dict.fromkeys(_names(given, index), 1)
     sources = {_checked(str(name), index): float(grade) for name, grade in graded.items() if float(grade) > 0}
     chunks = []
     for chunk in _listed(info.pop(chunks_key)) if chunks_key else []:
@@ -90,12 +91,25 @@ def _copies(given: Any, sources: Mapping[str, float]) -> dict[str, str]:
     return copies
 
 
+def _names(given: Any, index: LocalIndex | None) -> list[Any]:
+    """The sources in a cell. People type several with semicolons, commas or line breaks, which a name may also hold."""
+    if index is not None and isinstance(given, str) and given not in index and _tidied(given) not in index:
+        for separator in ("\n", "[;|\n]", "[,;|\n]"):
+            names = [name.strip() for name in re.split(separator, given) if name.strip()]
+            if all(_tidied(name) in index for name in names):
+                return names
+    return _listed(given)
+
+
+def _tidied(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip().replace("\\", "/").removeprefix("./"))
+
+
 def _checked(name: str, index: LocalIndex | None) -> str:
     """The corpus's spelling of a source. A gold that no search can return would be a zero for every model."""
     if index is None:
         return name
-    tidied = unicodedata.normalize("NFC", name.strip().replace("\\", "/").removeprefix("./"))
-    for spelling in (name, tidied):
+    for spelling in (name, _tidied(name)):
         known = {passage.source for passage in index.passages(spelling)}
         if spelling in known or len(known) == 1:
             return spelling if spelling in known else known.pop()

@@ -28,6 +28,24 @@ async def test_a_page_after_a_name_is_no_stray_citation(make_rag, place):
     assert outcome.reward == 2
 
 
+@pytest.mark.parametrize("name", ["**billing/README.md**", "billing/README.md."])
+async def test_bold_marks_and_a_full_stop_are_no_part_of_a_name(make_rag, name):
+    assert (await play(make_rag(), search("refunds"), f"{ANSWER} [Source: {name}]")).reward == 2
+
+
+@pytest.mark.parametrize("gap", ["; ", "\n", " | "])
+def test_a_cell_may_list_sources_as_people_type_them(make_rag, docs, gap):
+    (docs / "a, b.md").write_text("Refunds are popular.")
+    cells = {
+        f"a, b.md{gap}hr/README.txt": ["a, b.md", "hr/README.txt"],
+        "a, b.md": ["a, b.md"],
+        "hr/README.txt, billing/README.md": ["hr/README.txt", "billing/README.md"],
+    }
+    for cell, names in cells.items():
+        example = next(make_rag({"reference_chunks": None, "sources": cell}).examples())
+        assert list(example.info["sources"]) == names
+
+
 async def test_a_copy_stands_in_for_its_source_once_it_is_retrieved(make_rag, docs):
     (docs / "copy.md").write_text("Refunds take fourteen business days.")
     reply = f"{ANSWER} [Source: copy.md]"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmax_rag import Passage
-from benchmax_rag._writing import _prompts
+from benchmax_rag._writing import _prompts, _replies
 from benchmax_rag._writing._rules import agrees, fault_of, is_repeat
 from benchmax_rag._writing._text import language_of
 
@@ -87,14 +87,14 @@ def test_a_reader_agrees_only_by_giving_the_answer():
     ],
 )
 def test_a_reply_is_read_in_the_forms_that_models_write(reply):
-    assert _prompts.fields_of(reply, "question") == {"question": "Who, then?", "answer": "3.50"}
+    assert _replies.fields_of(reply, "question") == {"question": "Who, then?", "answer": "3.50"}
 
 
 @pytest.mark.parametrize(
     "reply", ["", "I cannot help.", "[" * 100_000, '{"question": {"a": 1}}', "\ud800"], ids=range(5)
 )
 def test_a_reply_with_no_question_is_unreadable(reply):
-    assert _prompts.fields_of(reply, "question") is None
+    assert _replies.fields_of(reply, "question") is None
 
 
 def test_a_documents_text_is_only_ever_a_json_value():

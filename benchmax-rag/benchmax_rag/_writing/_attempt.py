@@ -17,6 +17,7 @@ from . import _prompts, _rules
 from ._ledger import Ledger
 from ._model import Model, Said
 from ._plan import Plan, Task
+from ._replies import fields_of
 from ._text import folded, holds, language_name, language_of
 
 Row = dict[str, Any]
@@ -43,7 +44,7 @@ class Attempts:
             task.passages, language and language_name(language), self.ledger.asked_of(task.number)
         )
         said = await self.model.ask(asking, (task.number, task.visit))
-        fields = _prompts.fields_of(said.text, "question")
+        fields = fields_of(said.text, "question")
         row: Row = {"sources": [passage.source for passage in task.passages]}
         if fields is not None and not fields["question"]:
             return "declined", row
@@ -75,7 +76,7 @@ class Attempts:
             return "no_reply", row | _shown(said)
         if _rules.mentions(guess, golds) or benchmax.match_answer(guess, golds, question=question).closeness:
             return "known", row | _shown(said)
-        if (_prompts.fields_of(said.text, "clear") or {}).get("clear", "").lower() in ("false", "no"):
+        if (fields_of(said.text, "clear") or {}).get("clear", "").lower() in ("false", "no"):
             return "needs_the_passage", row | _shown(said)
         said = await self.model.ask(_prompts.to_answer_from(passages, question), (task.number, task.visit))
         if (read := _answer_in(said)) is None:
@@ -108,6 +109,11 @@ class Attempts:
         return set(self.plan.index.words(f"{passage.title} {passage.content}"))
 
     def _row(self, question: str, answer: str, passages: Sequence[Passage], language: str | None) -> Row:
+        """A line of train.jsonl or eval.jsonl.
+
+        ``search_rank`` is how many results BM25 needs to show all the passages, or None past ``SEARCH_DEPTH``.
+        ``difficulty`` is easy when they come first, medium within ten, and otherwise hard.
+        """
         index = self.plan.index
         hits = index.search(index.words(question), SEARCH_DEPTH, None)
         ranks = [
@@ -182,7 +188,7 @@ def _alike(one: Passage, other: Passage) -> bool:
 
 def _answer_in(said: Said) -> str | None:
     """None if the model was never heard out, since a check that was not made is not passed."""
-    if fields := _prompts.fields_of(said.text, "answer"):
+    if fields := fields_of(said.text, "answer"):
         return fields["answer"]
     return None if said.trouble or not said.text else said.text
 
