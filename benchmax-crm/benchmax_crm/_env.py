@@ -58,7 +58,7 @@ class CRM(benchmax.Env):
     Args:
         org: A SQLite file such as CRMArena's, or "salesforce" for a live org. The default is a generated org.
         seed: Chooses the generated org and its tasks.
-        cases: The size of the generated org.
+        cases: The size of a generated org, from 100 to 2,000,000 cases.
         train_size: The number of generated tasks in the train split.
         train_orgs: How many generated orgs the train split goes through. None of them is the org of eval.
         task_types: Keep only tasks of these types.

@@ -207,11 +207,10 @@ class Grader:
         if key not in self._kept:
             gold = base64.b64encode(case.gold).decode()
             try:
-                self._kept[key] = (await self.library.ask("to_keep", case.input, gold=gold, areas=areas))[
-                    "sheets"
-                ]
+                reply = await self.library.ask("to_keep", case.input, gold=gold, areas=areas)
             except BadWorkbook as error:
                 raise RuntimeError(f"The task cannot be graded: {error}.") from error
+            self._kept[key] = reply["sheets"]
             if len(self._kept) > MAX_CACHED_GOLDS:
                 del self._kept[next(iter(self._kept))]
         return self._kept[key]

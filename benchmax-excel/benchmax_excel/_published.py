@@ -46,7 +46,7 @@ class _Workbooks(Excel):
         areas = await in_thread(_areas, gold, task["answer_position"])
         fault = await rollout.resource(Grader).fault(Candidate(output, areas, now()), gold)
         if fault:
-            rollout.log(f"The output is wrong: {fault}.")
+            rollout.log(f"The output is wrong: {fault.summary}.")
         return {"spreadsheet": float(fault is None)}
 
 

@@ -29,14 +29,11 @@ _DEFAULT_AGENT_SECONDS = 3600
 _KILLED = re.compile(r"\(exit (137|143|-9|-15)\)")
 
 
-def _keep(rollout: benchmax.Rollout, conversations: list[benchmax.Conversation]) -> None:
+def _store_conversations(rollout: benchmax.Rollout, conversations: list[benchmax.Conversation]) -> None:
     """The last conversation is the transcript, and `tokens` has the segments of them all."""
     *earlier, last = conversations
-    rollout.messages, rollout.prompt_length, rollout.info["tools"] = (
-        last.messages,
-        last.prompt_length,
-        last.tools,
-    )
+    rollout.messages, rollout.prompt_length = last.messages, last.prompt_length
+    rollout.info["tools"] = last.tools
     rollout.tokens = [segment for conversation in conversations for segment in conversation.tokens or ()]
     if earlier:
         rollout.info["history_rewritten"] = True
@@ -154,10 +151,8 @@ class Episode:
         except Exception:
             if time.monotonic() - began < allowed:  # Most providers raise at a timeout, each something else.
                 raise
-            failure, clock.seconds_spent = (
-                f"Timed out after {allowed:g} seconds.",
-                max(allowed, clock.seconds_spent),
-            )
+            failure = f"Timed out after {allowed:g} seconds."
+            clock.seconds_spent = max(allowed, clock.seconds_spent)
         self._seconds_left -= clock.seconds_spent
         if self._seconds_left <= 0:
             self._rollout.stop(StopReason.TIMEOUT)
@@ -187,7 +182,7 @@ class Episode:
             self._line = line
             await asyncio.wait([self._start(self._trials.outside_agent(model, line.variables), supervise)])
         if conversations := line.conversations:
-            _keep(self._rollout, conversations)
+            _store_conversations(self._rollout, conversations)
 
     async def _supervise(self, line: Line, run: Callable[[], Awaitable[None]]) -> None:
         """Run an agent phase until it ends or meets a limit. What it raises is not the model's doing."""

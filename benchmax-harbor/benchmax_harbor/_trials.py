@@ -42,9 +42,8 @@ class Trials:
         self.settings = settings
         self.slots = Slots(settings.max_trials, settings.stall_seconds)
         self.gateway = Gateway(settings.listen, settings.agent_url)
-        self.screening: dict[str, asyncio.Lock] = collections.defaultdict(
-            asyncio.Lock
-        )  # By the task's digest.
+        # A lock for each task's digest, so that rollouts which need it screened share one trial.
+        self.screening: dict[str, asyncio.Lock] = collections.defaultdict(asyncio.Lock)
         self._hidden = hidden
         self._exit = contextlib.AsyncExitStack()
         self._takes_base_url = False

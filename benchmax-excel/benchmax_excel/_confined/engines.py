@@ -42,7 +42,11 @@ def _config(book: Book) -> Any:
 
 
 def embedded(book: Book, moment: datetime.datetime) -> Results:
-    """formualizer, which comes with the pip install, under our own rules for arrays wherever those may matter."""
+    """formualizer, which comes with the pip install, under our own rules for arrays wherever those may matter.
+
+    formualizer calculates alone, without `MAP` and the like, for a cell that reads another workbook, a random number
+    or a circular reference, and once a workbook's formulas have taken the evaluator's `MAX_STEPS`.
+    """
     whole = functools.cache(lambda: _formualizer(book, moment))
     evaluator = functools.cache(lambda: Evaluator(book, float(to_excel(moment, book.epoch)), _config(book)))
     is_plain = character([f for sheet in book.sheets() for f in sheet.formulas.values()]) == "plain"

@@ -7,7 +7,8 @@ from typing import Any
 
 from ..area import Area
 from ..book import Error, Stored
-from .evaluator import Evaluator, Lambda, variable
+from .evaluator import Evaluator, Lambda
+from .syntax import variable
 from .values import (
     CALC,
     FORMS,

@@ -5,21 +5,21 @@ from __future__ import annotations
 import contextlib
 import math
 import operator
-import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..area import MAX_COLUMN, MAX_ROW, Area, Place
 from ..book import Book, Error, Stored
 from ..formulas import RANDOM, bare, respell
 from . import references
+from .grids import first_of, item_at, stretch
 from .library import KINDS, Library
+from .syntax import parse, variable
 from .values import (
+    COMPARISONS,
     DIV,
     FORMS,
     FUNCTIONS,
-    NA,
     NUM,
     OMITTED,
     UNSUPPORTED,
@@ -30,7 +30,7 @@ from .values import (
     Node,
     Unsupported,
     checked,
-    rank,
+    compare,
     text,
 )
 
@@ -40,9 +40,7 @@ LIBRARY_STEPS = 60
 MAX_NESTED_CELLS = 12
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "^": math.pow}
-COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "<=": operator.le, ">=": operator.ge, "<>": operator.ne, "<": operator.lt, ">": operator.gt, "=": operator.eq,
-}  # fmt: skip
+_NEED_CELLS = frozenset({"CELL", "FORMULATEXT", "ISFORMULA", "SHEET", "SHEETS", "AREAS"})
 _ERROR_LITERALS = {"#N/A", "#VALUE!", "#REF!", "#NUM!", "#DIV/0!", "#NAME?", "#NULL!"}
 
 
@@ -54,31 +52,6 @@ class Lambda(NamedTuple):
 
 class _TooDeep(Exception):
     """A cell to calculate before trying again, so that a long chain does not exhaust Python's stack."""
-
-
-@lru_cache(maxsize=4096)
-def _parse(formula: str) -> Node:
-    import formualizer
-
-    # The parser gives the text "#N/A" as it gives the error.
-    formula = re.sub(r'(?<!")"#([A-Z/0]+[!?]?)"(?!")', r'("#"&"\1")', formula)
-    try:
-        return dict(formualizer.parse("=" + formula).to_dict())
-    except Exception as error:  # formualizer's errors share no base class.
-        raise Unsupported from error
-
-
-def variable(node: Node) -> str:
-    return str(node.get("reference") or node.get("name", "")).upper().removeprefix("_XLPM.").strip("[]")
-
-
-def _compare(sign: str, left: Stored, right: Stored) -> bool:
-    # A blank is the empty value of the other side's type.
-    if left is None:
-        left = 0.0 if right is None else type(checked(right))()
-    if right is None:
-        right = type(checked(left))()
-    return COMPARISONS[sign](rank(checked(left)), rank(checked(right)))
 
 
 class Evaluator:
@@ -128,7 +101,7 @@ class Evaluator:
             return sheet.values.get(place)
         if (name, origin) not in self._results:
             self._results[name, origin] = self._calculate(name, origin)
-        value = _at(self._results[name, origin], place[0] - origin[0], place[1] - origin[1])
+        value = item_at(self._results[name, origin], place[0] - origin[0], place[1] - origin[1])
         return 0.0 if value is None or value is OMITTED else VALUE if isinstance(value, tuple) else value
 
     def _calculate(self, name: str, place: Place) -> Grid:
@@ -144,7 +117,7 @@ class Evaluator:
         try:
             self.spend(LIBRARY_STEPS)
             with self.scoped({}):
-                value = self.evaluate(_parse(respell(sheet.formula(place), self._now)))
+                value = self.evaluate(parse(respell(sheet.formula(place), self._now)))
             return self.grid(value if is_array else self.intersected(value))
         finally:
             self.here = outer
@@ -205,8 +178,8 @@ class Evaluator:
             return call(*arguments)
         height, width = max(map(len, grids)), max(len(grid[0]) for grid in grids)
         self.spend(height * width)
-        stretched = [_stretched(argument, height, width) for argument in arguments]
-        results = [[_first(result) for result in map(call, *rows)] for rows in zip(*stretched, strict=True)]
+        stretched = [stretch(argument, height, width) for argument in arguments]
+        results = [[first_of(result) for result in map(call, *rows)] for rows in zip(*stretched, strict=True)]
         self.spend(0)
         return results
 
@@ -254,7 +227,7 @@ class Evaluator:
             if references.is_relative(definition):
                 raise Unsupported
             with self.scoped({}):
-                return self.evaluate(_parse(respell(definition, self._now)))
+                return self.evaluate(parse(respell(definition, self._now)))
         return references.table_part(self.book, rest, self.here) or Error(UNSUPPORTED)
 
     def _definition(self, name: str, sheet: str) -> str | None:
@@ -265,7 +238,7 @@ class Evaluator:
         if sign == "#":
             return self.spill(value)
         if sign == "@":
-            return _first(self.intersected(value))
+            return first_of(self.intersected(value))
         return value if sign == "+" else self.binary("/", value, -1.0 if sign == "-" else 100.0)
 
     def spill(self, anchor: Any) -> Area:
@@ -280,7 +253,7 @@ class Evaluator:
             return references.combine(sign, checked(left), checked(right))
         operands = [None if value is OMITTED else self.values(value) for value in (left, right)]
         if sign in COMPARISONS:
-            return self.lift(lambda a, b: _compare(sign, a, b), operands)
+            return self.lift(lambda a, b: compare(sign, a, b), operands)
         if sign == "&":
             return self.lift(lambda a, b: text(a) + text(b), operands)
         number, run = self.library.number, _ARITHMETIC[sign]
@@ -358,29 +331,8 @@ class Evaluator:
             if not isinstance(checked(value), Area):
                 raise Failed(VALUE)
             return value
-        value = _first(self.values(value))
+        value = first_of(self.values(value))
         if kind in "ni":
             number = self.library.number(value)
             return number if kind == "n" else int(round(number, 9))
         return text(value) if kind == "t" else checked(value) if kind == "v" else value
-
-
-_NEED_CELLS = frozenset({"CELL", "FORMULATEXT", "ISFORMULA", "SHEET", "SHEETS", "AREAS"})
-
-
-def _first(value: Any) -> Any:
-    return value[0][0] if isinstance(value, list) else value
-
-
-def _at(grid: Grid, row: int, column: int) -> Any:
-    """A single row or column repeats. Any other array ends in `#N/A`."""
-    row, column = (row if len(grid) > 1 else 0), (column if len(grid[0]) > 1 else 0)
-    return grid[row][column] if row < len(grid) and column < len(grid[0]) else NA
-
-
-def _stretched(value: Any, height: int, width: int) -> Grid:
-    if not isinstance(value, list):
-        return [[value] * width] * height
-    if (len(value), len(value[0])) == (height, width):
-        return value
-    return [[_at(value, row, column) for column in range(width)] for row in range(height)]

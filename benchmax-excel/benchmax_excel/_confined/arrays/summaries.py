@@ -10,8 +10,9 @@ from typing import Any
 
 from ..area import Area
 from ..book import Error, Stored
-from .evaluator import COMPARISONS, Evaluator
+from .evaluator import Evaluator
 from .values import (
+    COMPARISONS,
     DIV,
     NA,
     NUM,

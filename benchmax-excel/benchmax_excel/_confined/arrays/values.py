@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -18,6 +19,9 @@ Node = dict[str, Any]
 """A part of a formula, as formualizer parses it."""
 
 NA, VALUE, REF, NUM, DIV, CALC = map(Error, ("#N/A", "#VALUE!", "#REF!", "#NUM!", "#DIV/0!", "#CALC!"))
+COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "<=": operator.le, ">=": operator.ge, "<>": operator.ne, "<": operator.lt, ">": operator.gt, "=": operator.eq,
+}  # fmt: skip
 OMITTED = object()
 """An argument that was left out, which is not the same as a blank cell."""
 
@@ -98,6 +102,15 @@ def rank(value: Stored) -> tuple[int, Any]:
     if type(value) is str:
         return 1, value.lower()
     return (2, value) if type(value) is bool else (4, 0) if value is None else (3, 0)
+
+
+def compare(sign: str, left: Stored, right: Stored) -> bool:
+    # A blank is the empty value of the other side's type.
+    if left is None:
+        left = 0.0 if right is None else type(checked(right))()
+    if right is None:
+        right = type(checked(left))()
+    return COMPARISONS[sign](rank(checked(left)), rank(checked(right)))
 
 
 @lru_cache(maxsize=1024)
