@@ -9,7 +9,7 @@ import sys
 import types
 import warnings
 from collections.abc import Iterable, Iterator
-from re import _parser  # type: ignore[attr-defined]
+from re import _parser  # type: ignore[attr-defined, unused-ignore]
 from typing import Any
 
 import attrs
