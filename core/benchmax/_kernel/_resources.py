@@ -52,8 +52,8 @@ class Resources:
             self._release.set()
             await finish_despite_cancel(asyncio.ensure_future(asyncio.wait([self._task])))
             self.values.clear()
-        # A rollout's `report` refers back to it, and the cycle would keep it in memory until a full collection.
-        self._report = logger.warning
+        # `report` and the task's context refer back to the rollout, which would then wait for a full collection.
+        self._report, self._task = logger.warning, None
 
     async def _hold(self, arguments: dict[str, Any], ready: asyncio.Future[None]) -> None:
         cleanups: list[tuple[str, Callable[[], Any]]] = []

@@ -51,29 +51,38 @@ def _worker() -> _Inbox:
 
 
 def _submit(inbox: _Inbox, park: Callable[[_Inbox], None], function: Callable[[], T]) -> asyncio.Future[T]:
-    loop = asyncio.get_running_loop()
-    future: asyncio.Future[T] = loop.create_future()
-    context = contextvars.copy_context()
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+    # An error's traceback holds `job`'s variables. Were the future or the error still among them, that cycle
+    # would keep the caller's whole rollout in memory until a full collection.
+    pending: list[asyncio.Future[T]] = [loop.create_future()]
 
-    def settle(setter: Callable[[Any], None], value: Any) -> None:
-        if not future.done():
-            setter(value)
+    def settle(value: Any, has_failed: bool) -> None:
+        if not (future := pending.pop()).done():
+            future.set_exception(value) if has_failed else future.set_result(value)
 
-    def job() -> None:
-        ending: tuple[Callable[[Any], None], Any]
-        try:
-            ending = future.set_result, context.run(function)
-        except BaseException as error:
-            if isinstance(error, StopIteration) or not isinstance(error, Exception):
-                cause, error = error, RuntimeError(f"{error!r} was raised")
-                error.__cause__ = cause
-            ending = future.set_exception, error
+    def hand_over(value: Any, *, has_failed: bool) -> None:
         park(inbox)
         with contextlib.suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(settle, *ending)
+            loop.call_soon_threadsafe(settle, value, has_failed)
+
+    def job() -> None:
+        try:
+            result = context.run(function)
+        except BaseException as error:
+            hand_over(_fit_for_a_future(error), has_failed=True)
+        else:
+            hand_over(result, has_failed=False)
 
     inbox.put(job)
-    return future
+    return pending[0]
+
+
+def _fit_for_a_future(error: BaseException) -> Exception:
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    wrapped = RuntimeError(f"{error!r} was raised")
+    wrapped.__cause__ = error
+    return wrapped
 
 
 class Lane:
