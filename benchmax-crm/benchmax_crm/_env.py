@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import datetime as dt
 import functools
 import importlib.util
@@ -36,7 +37,7 @@ EVAL_SIZE = 90
 
 # Each check of a task's ids spends some of a live org's daily allowance of requests.
 _LIVE_TASKS_CHECKED = 25
-# An org that drops out closes its connections once no rollout uses it.
+# Training orgs whose schemas and compiled queries are kept.
 _OPEN_ORGS = 16
 _INSTRUCTIONS = """\
 You answer questions from a company's Salesforce org, using the tools. Times are in UTC.
@@ -116,6 +117,7 @@ class CRM(benchmax.Env):
         self._privacy = Privacy(judge_model, judge_base_url, judge_api_key_env)
         self._org: Org | None = None
         self._org_lock = threading.Lock()
+        self._rollouts_in: collections.Counter[Org] = collections.Counter()
         self._training_locks: dict[int, threading.Lock] = {}
         self._training_org = functools.lru_cache(_OPEN_ORGS)(
             functools.partial(training_org, seed, cases, query_timeout_seconds=query_timeout_seconds)
@@ -163,10 +165,20 @@ class CRM(benchmax.Env):
             await self._privacy.aclose()
 
     async def provision(self, rollout: benchmax.Rollout) -> AsyncIterator[None]:
+        if TRAIN_ORG not in rollout.example.info:
+            yield
+            return
         # An org may have to be built first, which must not count as time in the model's tools.
-        if TRAIN_ORG in rollout.example.info:
-            await in_thread(self._org_of, rollout.example)
-        yield
+        org = await in_thread(self._org_of, rollout.example)
+        self._rollouts_in[org] += 1
+        try:
+            yield
+        finally:
+            self._rollouts_in[org] -= 1
+            if not self._rollouts_in[org]:
+                del self._rollouts_in[org]
+                if org is not self._org:
+                    org.close()  # Each idle connection maps the whole file. A later query opens a new one.
 
     def _org_of(self, example: benchmax.Example) -> Org:
         number = example.info.get(TRAIN_ORG)

@@ -5,6 +5,7 @@ import itertools
 import json
 from collections import Counter
 
+import psutil
 import pytest
 
 import benchmax
@@ -122,6 +123,18 @@ async def test_tasks_about_different_orgs_are_played_at_once_and_from_a_file():
     async with benchmax.make("crm", data=rows, options=options) as env:
         (outcome,) = await env.run_group(next(env.examples()), benchmax.ReferencePlayer())
         assert (outcome.reward, env.report()) == (1, {})
+
+
+async def test_a_training_org_keeps_no_connection_once_its_rollouts_are_over():
+    def open_orgs():
+        return {file.path for file in psutil.Process().open_files() if file.path.endswith(".sqlite")}
+
+    options = {"cases": 100, "task_types": ["case_routing"], "train_orgs": 2}
+    async with benchmax.make("crm", options=options) as env:
+        before = open_orgs()
+        for task in examples("train", 26, **options)[::25] * 2:
+            assert [o.reward for o in await env.run_group(task, benchmax.ReferencePlayer(), size=2)] == [1, 1]
+        assert open_orgs() <= before
 
 
 def test_every_lookup_of_the_org_resolves():
