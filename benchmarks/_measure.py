@@ -15,6 +15,15 @@ SHARED = Path(os.environ.get("BENCHMAX_SHARED") or ROOT.parent / "shared")
 VENVS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "benchmax-ci")
 
 
+def python_with_harbor():
+    """Harbor needs Python 3.12. Under an older one, set up a second virtual environment and return its interpreter."""
+    if sys.version_info >= (3, 12):
+        return sys.executable
+    command = ["uv", "run", "--no-project", "--python", "3.12", "python", ROOT / "dev", "setup"]
+    subprocess.run(command, env=os.environ | {"BENCHMAX_VENV": str(VENVS / "python3.12")}, check=True)
+    return VENVS / "python3.12/bin/python"
+
+
 @contextlib.contextmanager
 def scripted_model(*flags):
     def all_the_files():

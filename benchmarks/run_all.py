@@ -1,22 +1,19 @@
 """Run every benchmark, or those named, one after another. Each prints a Markdown table."""
 
-import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from _measure import ROOT, VENVS
+from _measure import python_with_harbor
 
 HERE = Path(__file__).resolve()
-WITH_HARBOR = ("harbor_trials", "stress")
 
 
 def run(script):
-    if sys.version_info >= (3, 12) or script.stem not in WITH_HARBOR:
-        return subprocess.call([sys.executable, script])
-    command = ["uv", "run", "--no-project", "--python", "3.12", "python", ROOT / "dev", "python", script]
-    return subprocess.call(command, env=os.environ | {"BENCHMAX_VENV": str(VENVS / "python3.12")})
+    return subprocess.call(
+        [python_with_harbor() if script.stem == "harbor_trials" else sys.executable, script]
+    )
 
 
 scripts = {path.stem: path for path in sorted(HERE.parent.glob("[!_]*.py")) if path != HERE}

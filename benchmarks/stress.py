@@ -1,197 +1,102 @@
-"""A mixture of every environment against a model that misbehaves, with the runner killed and resumed up to 20 times.
+"""Kill and resume runs and a training 200 times, against servers that misbehave, and check what they stored.
 
-The runner is also paused, its model's credit runs out once, and `_chaos_env.py` adds a busy MCP server and rewards
-that block or crash.
-
-Arguments: the least minutes (15), and a folder to keep the runs in. Harbor joins on Python 3.12 or later. Linux only.
+Arguments: the trials to run (all by default), and `--keep FOLDER` to keep their files. It needs Linux and the `train`
+extra, and uv must be able to find Python 3.12, for Harbor. `_chaos/__init__.py` lists the parts.
 """
 
-import asyncio
+import argparse
 import collections
-import contextlib
-import ctypes
-import json
+import concurrent.futures
 import os
-import random
-import statistics
+import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
-import psutil
-from _chaos_model import HALF_SAID, BusyMcpServer, ChaosModel, prompt_key
-from aiohttp import web
+from _chaos.checks import COMMON
+from _chaos.processes import adopt_orphans, end_strays, files_left, own_folders
+from _chaos.run_checks import RUNS, garbled, honest, scored
+from _chaos.runs import TRIALS, run_trial
+from _chaos.training import train_trial
+from _chaos.training_checks import TRAINING, every_line
 
-import benchmax
-
-MINUTES = float(sys.argv[1]) if sys.argv[1:] else 15
-KILLS, GROUP, IN_FLIGHT, LATENCY = min(20, 1 + int(MINUTES * 1.3)), 4, 64, 1.0
-PAUSE_SECONDS = 3
-FRAGILE = str(Path(__file__).with_name("_chaos_env.py"))
-EXAMPLES = int(MINUTES * 135)  # Enough that the last runner lives for minutes, which shows a leak.
-WEIGHTS = {"math": 3, "excel": 2, "crm": 2, "rag": 2, "wiki": 2} | (
-    {"harbor": 0.05} if sys.version_info >= (3, 12) else {}
-)
-PR_SET_CHILD_SUBREAPER = 36
+NAMES = ["training", *TRIALS]
+TRIALS_AT_ONCE = 4  # Much of a trial is waiting for a server that hangs.
 
 
-async def start_runner(out, *flags):
-    mixture = [
-        "mix",
-        "-o",
-        f"parts={json.dumps(WEIGHTS | {FRAGILE: 2})}",
-        "--split",
-        "train",
-        "-n",
-        EXAMPLES,
-        "--out",
-        out,
-        *flags,
-    ]
-    with out.with_suffix(".log").open("a") as log:
-        return await asyncio.create_subprocess_exec(
-            sys.executable, "-m", "benchmax", "run", *map(str, mixture), stdout=log, stderr=log
-        )
-
-
-async def live(process, seconds):
-    """Wait for the runner or kill it, and return its resident megabytes, second by second. It is paused once."""
-    samples, deadline = [], time.monotonic() + seconds
-    while process.returncode is None and time.monotonic() < deadline:
-        with contextlib.suppress(psutil.NoSuchProcess, IndexError):  # It is starting, or has just crashed.
-            worker = psutil.Process(process.pid).children()[0]  # The command itself only watches its child.
-            samples.append(worker.memory_info().rss / 2**20)
-            if len(samples) == 20:
-                worker.suspend()
-                await asyncio.sleep(PAUSE_SECONDS)
-                worker.resume()
-        await asyncio.wait([asyncio.ensure_future(process.wait())], timeout=1)
-    if process.returncode is None:
-        process.kill()
-    await process.wait()
-    return samples
-
-
-async def run_out_of_credit(out, flags, chaos):
-    """Start the run, take the credit away once it has stored a group, and return how it exits."""
-    process, stored = await start_runner(out, *flags), out / "rollouts.jsonl"
-    while process.returncode is None and not (stored.exists() and stored.stat().st_size):
-        await asyncio.wait([asyncio.ensure_future(process.wait())], timeout=0.5)
-    chaos.has_credit = False
-    await process.wait()
-    chaos.has_credit = True
-    return process.returncode
-
-
-def audit(folder, expected_ids):
-    lines = [json.loads(line) for line in (folder / "rollouts.jsonl").read_bytes().splitlines()]
-    seen = collections.Counter((line["example_id"], line["index"]) for line in lines)
-    counts = collections.Counter({"Rollouts": len(lines)})
-    counts["Missing or repeated (must be 0)"] = (
-        len(set(seen) ^ {(i, n) for i in expected_ids for n in range(GROUP)}) + len(lines) - len(seen)
+def require_that_leftovers_show(folder):
+    """Leave a real daemon and a real file, since a planted fault cannot show that the search for them works."""
+    subprocess.run(
+        "setsid sleep 60 & mktemp",
+        shell=True,
+        env=os.environ | own_folders(folder),
+        stdout=subprocess.DEVNULL,
     )
-    for line in lines:
-        said = [
-            m["content"] or "" for m in line["messages"][line["prompt_length"] :] if m["role"] == "assistant"
-        ]
-        mood, stage = said[0].partition("\n")[0] if said else None, (line["error"] or {}).get("stage")
-        if (line["source_id"] or "").startswith(("exit-", "segfault-")):
-            counts["Unscored for crashing the runner"] += stage == "crash"
-            continue
-        met_outage = (
-            mood is None
-            or HALF_SAID in said
-            or (
-                mood == "[doomed]"
-                and line["messages"][-1]["role"] != "assistant"
-                and line["stop_reason"] != "timeout"
-            )
+    if (len(end_strays(seconds=0)), len(files_left(folder))) != (1, 1):
+        sys.exit("A process or a file that was left on purpose was not found.")
+
+
+def play(name, folder):
+    """Run a trial, in a process of its own.
+
+    Returns its row of the table, the ways of its kills, the faults by check, and the checks that found a planted one.
+    """
+    adopt_orphans()
+    require_that_leftovers_show(folder / f"{name}-on-purpose")
+    began = time.monotonic()
+    try:
+        evidence = (
+            train_trial(folder / name) if name == "training" else run_trial(TRIALS[name], folder / name)
         )
-        counts["Unscored by the endpoint"] += stage == "policy"
-        counts["Left unscored by the spent credit (must be 0)"] += "Balance" in str(line["error"])
-        counts["Honest and scored"] += mood == "[honest]" and stage is None
-        counts["Unscored by anything else (must be 0)"] += stage not in (None, "policy")
-        counts["Honest but below full reward (must be 0)"] += (
-            mood == "[honest]" and stage is None and line["reward"] < 1
-        )
-        counts["Outages stored as a score (must be 0)"] += met_outage and stage is None
-    return counts
+    finally:
+        end_strays(seconds=0)
+    if name == "training":
+        checks, counts = COMMON + TRAINING, [len(every_line(evidence.killed)), "", "", ""]
+    else:
+        checks, stored = COMMON + RUNS, len(evidence.stored)
+        counts = [stored, len(honest(evidence)), len(garbled(evidence)), stored - len(scored(evidence))]
+    ways = [life.kill for life in evidence.lives if life.kill]
+    row = [name, len(ways), *counts, round(time.monotonic() - began), round(sum(os.times()[:4]))]
+    faults = {check.name: check.find(evidence) for check in checks}
+    return row, ways, faults, {check.name for check in checks if check.finds_a_planted_fault(evidence)}
 
 
-async def main(folder):
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)  # Whatever a killed runner leaves becomes our child.
-    (scratch := folder / "tmp").mkdir()
-    os.environ.update(TMPDIR=str(scratch), HARBOR_TELEMETRY="off")
-    episodes = {}
-    chaos = ChaosModel(episodes, LATENCY, hang_seconds=8)
-    app = web.Application(client_max_size=2**26)
-    app.router.add_post("/v1/chat/completions", chaos.__call__)
-    app.router.add_post("/mcp", BusyMcpServer().__call__)
-    server = web.AppRunner(app, shutdown_timeout=0.1)
-    await server.setup()
-    await web.TCPSite(server, "127.0.0.1", 0).start()
-    origin = f"http://127.0.0.1:{server.addresses[0][1]}"
-    os.environ["STRESS_MCP_URL"] = f"{origin}/mcp"
-
-    if await (await start_runner(folder / "reference", "-c", 8)).wait():
-        sys.exit((folder / "reference.log").read_text())
-    reference = list(benchmax.Run(folder / "reference").outcomes())
-    for outcome in reference:
-        if not outcome.info.get("privileged"):
-            episodes[prompt_key(outcome.messages)] = [
-                m for m in outcome.completion if m["role"] == "assistant"
-            ]
-
-    os.environ["STRESS_FAULTS"] = "1"
-    flags = [
-        "--model",
-        "chaos",
-        "--base-url",
-        f"{origin}/v1",
-        "-g",
-        GROUP,
-        "-c",
-        IN_FLIGHT,
-        "--max-tokens",
-        512,
-    ]
-    flags += ["--request-timeout", 5, "--retries", 2, "--skip-crashed"]
-    chance, began, kills = random.Random(0), time.monotonic(), 0
-    status_without_credit = await run_out_of_credit(folder / "run", flags, chaos)
-    for life in range(KILLS + 1):
-        process = await start_runner(folder / "run", *flags)
-        samples = await live(
-            process, chance.uniform(0.1, 1.4) * MINUTES * 60 / KILLS if life < KILLS else 3600
-        )
-        if process.returncode >= 0:
-            break
-        kills += 1
-    minutes = (time.monotonic() - began) / 60
-    await server.cleanup()
-    if process.returncode:
-        sys.exit((folder / "run.log").read_text()[-3000:])
-    await asyncio.sleep(3)
-
-    counts = audit(folder / "run", [outcome.example_id for outcome in reference])
-    counts["Runs that did not stop for the spent credit (must be 0)"] = int(status_without_credit != 2)
-    counts["Requests that had lost the server's own fields (must be 0)"] = chaos.fields_lost
-    children = psutil.Process().children(recursive=True)
-    counts["Processes left (must be 0)"] = sum(child.status() != psutil.STATUS_ZOMBIE for child in children)
-    counts["Temporary files left (must be 0)"] = sum(
-        path.is_file() or len(path.relative_to(scratch).parts) > 1 for path in scratch.rglob("*")
-    )
-    quarters = [samples[n * len(samples) // 4 : (n + 1) * len(samples) // 4] for n in range(4)]
-    memory = ", ".join(f"{statistics.median(quarter):.0f}" for quarter in quarters if quarter)
-    print(
-        f"{', '.join(WEIGHTS)}: {minutes:.1f} minutes, {kills} kills\n\n| Measure | Result |\n| --- | --- |"
-    )
-    for name, count in counts.items():
-        print(f"| {name} | {count:,} |")
-    print(f"| The last runner's memory in each quarter of its {len(samples)} s, MB | {memory} |")
-    return any(count for name, count in counts.items() if "must be 0" in name)
+def main(names, folder):
+    os.environ.update(HARBOR_TELEMETRY="off", HF_HUB_DISABLE_TELEMETRY="1")
+    counts, can_fail, kills = collections.Counter(), set(), collections.Counter()
+    print("| Trial | Kills | Rollouts | Correct | Nonsense | Unscored | Seconds | CPU seconds |")
+    print("| --- " * 8 + "|", flush=True)
+    with concurrent.futures.ProcessPoolExecutor(TRIALS_AT_ONCE, max_tasks_per_child=1) as pool:
+        for trial in concurrent.futures.as_completed([pool.submit(play, name, folder) for name in names]):
+            if error := trial.exception():  # The other trials still have something to say.
+                traceback.print_exception(error)
+                counts["Trials that broke off"] += 1
+                continue
+            row, ways, faults, found_planted = trial.result()
+            print("|", " | ".join(map(str, row)), "|", flush=True)
+            kills.update(ways)
+            can_fail |= found_planted
+            for check, found in faults.items():
+                counts[check] += len(found)
+                for fault in found[:5]:
+                    print(f"{row[0]}: {check}: {fault}", file=sys.stderr)
+    print(f"\n{kills.total()} kills: {', '.join(f'{count} {way}' for way, count in kills.most_common())}.")
+    print("\n| Check | Faults (must be 0) | It finds a planted one |\n| --- | --- | --- |")
+    for check, count in counts.items():
+        print(f"| {check} | {count} | {'yes' if check in can_fail else 'no'} |")
+    return counts.total() > 0 or (names == NAMES and can_fail != set(counts))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(prefix="benchmax-stress-") as parent:
-        sys.exit(asyncio.run(main(Path(sys.argv[2] if sys.argv[2:] else parent))))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=", ".join(NAMES))
+    parser.add_argument("--keep", type=Path, metavar="FOLDER")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.trials) - set(NAMES):
+        parser.error(f"There is no trial named {min(unknown)!r}.")
+    if arguments.keep and any(arguments.keep.glob("*")):
+        parser.error(f"{arguments.keep} is not empty.")
+    with tempfile.TemporaryDirectory(prefix="benchmax-stress-") as temporary:
+        sys.exit(main(arguments.trials or NAMES, Path(arguments.keep or temporary).absolute()))
