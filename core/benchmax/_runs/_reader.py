@@ -10,73 +10,86 @@ from typing import Any
 from .._kernel._errors import DataError
 from .._kernel._json import loads
 from .._kernel._records import Example, Outcome
-from ._summary import Summary
+from ._blocks import Block, BlockReader, group_key
+from ._summary import Summary, merge_state
 
 FORMAT = 1
 META, EXAMPLES, ROLLOUTS = "run.json", "examples.jsonl", "rollouts.jsonl"
 Damage = Callable[[bytes], object]
+_PLACE = {"group_id": str, "example_id": str, "index": int, "group_size": int, "rollout_id": str}
 
 
 def _ignore(line: bytes) -> None:
     pass
 
 
-def _records(path: Path, keys: dict[str, type], damaged: Damage) -> Iterator[tuple[bytes, dict[str, Any]]]:
-    if not path.exists():
+def _record(line: bytes) -> dict[str, Any]:
+    try:
+        record = loads(line)
+    except ValueError:
+        return {}
+    return record if isinstance(record, dict) else {}
+
+
+def _outcome(line: bytes) -> Outcome | None:
+    record = _record(line)
+    if not all(isinstance(record.get(key), kind) for key, kind in _PLACE.items()):
+        return None
+    try:
+        return Outcome.from_json(record) if 0 <= record["index"] < record["group_size"] else None
+    except (ValueError, TypeError):
+        return None
+
+
+def _ended(line: bytes) -> bytes:
+    return line if line.endswith(b"\n") else line + b"\n"
+
+
+def example_records(folder: Path) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    """Yield each readable line of `examples.jsonl`, with its contents. A training repeats them."""
+    if (folder / EXAMPLES).exists():
+        with (folder / EXAMPLES).open("rb") as lines:
+            for line in lines:
+                if isinstance((record := _record(line)).get("id"), str):
+                    yield _ended(line), record
+
+
+def stored_groups(
+    folder: Path, damaged: Damage = _ignore, *, accept: Callable[[Block], bool] | None = None
+) -> Iterator[tuple[bytes, list[Outcome] | Block]]:
+    """Yield each whole group once, with its lines. Half lines, repeats and unfinished groups go to `damaged`.
+
+    A block that the caller would `accept` comes in place of its groups, and is not parsed.
+    """
+    if not (folder / ROLLOUTS).exists():
         return
-    with path.open("rb") as lines:
-        for line in lines:
-            try:
-                record = loads(line)
-            except ValueError:
-                record = None
-            if isinstance(record, dict) and all(
-                isinstance(record.get(key), kind) for key, kind in keys.items()
+    partial: dict[str | None, dict[int, tuple[bytes, Outcome]]] = {}
+    seen: set[str] = set()
+    blocks = BlockReader(folder) if accept else None
+    with (folder / ROLLOUTS).open("rb") as file:
+        while line := file.readline():
+            if accept and blocks and not partial and (found := blocks.beginning_with(line, file)):
+                lines, block = found
+                if len(set(block.keys) - seen) == len(block.keys) and accept(block):
+                    seen.update(block.keys)
+                    file.seek(len(lines) - len(line), os.SEEK_CUR)
+                    yield found
+                    continue
+            line, outcome = _ended(line), _outcome(line)
+            if (
+                not outcome
+                or group_key(outcome) in seen
+                or outcome.index in partial.get(outcome.group_id, ())
             ):
-                yield line.rstrip(b"\n") + b"\n", record
-            else:
                 damaged(line)
-
-
-def group_key(outcome: Outcome) -> str:
-    """What no two groups of a run share. Only training plays an example more than once."""
-    return outcome.example_id if outcome.step is None else str(outcome.group_id)
-
-
-def stored_examples(folder: Path, damaged: Damage = _ignore) -> Iterator[tuple[bytes, Example]]:
-    seen = set()
-    for line, record in _records(folder / EXAMPLES, {"id": str}, damaged):
-        if record["id"] not in seen:
-            seen.add(record["id"])
-            yield line, Example.from_json(record)
-
-
-def stored_groups(folder: Path, damaged: Damage = _ignore) -> Iterator[tuple[bytes, list[Outcome]]]:
-    """Yield each whole group once, with its lines. Half lines, repeats and unfinished groups go to `damaged`."""
-    partial: dict[str, dict[int, tuple[bytes, Outcome]]] = {}
-    seen = set()
-    keys = {"group_id": str, "example_id": str, "index": int, "group_size": int, "rollout_id": str}
-    for line, record in _records(folder / ROLLOUTS, keys, damaged):
-        try:
-            outcome = Outcome.from_json(record)
-        except (ValueError, TypeError):
-            damaged(line)
-            continue
-        members = partial.get(record["group_id"], {})
-        if (
-            group_key(outcome) in seen
-            or outcome.index in members
-            or not 0 <= outcome.index < outcome.group_size
-        ):
-            damaged(line)
-            continue
-        members[outcome.index] = line, outcome
-        partial[record["group_id"]] = members
-        if len(members) == outcome.group_size:
-            del partial[record["group_id"]]
-            seen.add(group_key(outcome))
-            lines, group = zip(*(members[index] for index in sorted(members)), strict=True)
-            yield b"".join(lines), list(group)
+                continue
+            members = partial.setdefault(outcome.group_id, {})
+            members[outcome.index] = line, outcome
+            if len(members) == outcome.group_size:
+                del partial[outcome.group_id]
+                seen.add(group_key(outcome))
+                own_lines, group = zip(*(members[index] for index in sorted(members)), strict=True)
+                yield b"".join(own_lines), list(group)
     for members in partial.values():
         for line, _ in members.values():
             damaged(line)
@@ -107,12 +120,17 @@ class Run:
         return f"Run({str(self.folder)!r})"
 
     def examples(self) -> Iterator[Example]:
-        return (example for _, example in stored_examples(self.folder))
+        seen = set()
+        for _, record in example_records(self.folder):
+            if record["id"] not in seen:
+                seen.add(record["id"])
+                yield Example.from_json(record)
 
     def groups(self) -> Iterator[list[Outcome]]:
         """Stream the groups in the order written. Each outcome has its `example`."""
         examples, waiting = self.examples(), {}
         for _, group in stored_groups(self.folder):
+            assert isinstance(group, list)
             # The two files are written in step, so this reads ahead very little.
             while group[0].example_id not in waiting and (example := next(examples, None)):
                 waiting[example.id] = example
@@ -125,6 +143,9 @@ class Run:
     def summary(self) -> dict[str, Any]:
         """Compute the summary of the groups stored so far."""
         summary = Summary(price=self.meta.get("price"))
-        for _, group in stored_groups(self.folder):
-            summary.add(group)
+        for _, found in stored_groups(self.folder, accept=lambda block: True):
+            if isinstance(found, Block):
+                merge_state(summary, found.summary)
+            else:
+                summary.add(found)
         return summary.to_json()

@@ -20,10 +20,13 @@ from .._kernel._threads import finish_despite_cancel, in_thread
 from .._kernel._tracking import logger
 from .._loading._make import make
 from ._batches import for_each
+from ._blocks import group_key
 from ._changes import compare_scores
 from ._prepared import prepared_groups
-from ._reader import META, Run, group_key
-from ._runner import Progress, new_meta, recording, warn_of_idle_weights
+from ._reader import META, Run
+from ._recording import new_meta, recording, warn_of_idle_weights
+from ._runner import Progress
+from ._stored import Stored
 from ._writer import RunWriter
 
 _COPIED = (
@@ -173,7 +176,8 @@ async def rescore(
             raise UsageError(f"{out} already holds another run. Choose a new folder.")
         if writer.previous and writer.previous.get("status") == "finished":
             raise UsageError(f"{out} already holds a finished rescore. Choose a new folder.")
-        done = await finish_despite_cancel(in_thread(writer.recover, retry_unscored=False))
+        stored = await finish_despite_cancel(in_thread(Stored, writer.folder))
+        await finish_despite_cancel(in_thread(writer.recover, stored))
 
         async def score(group: list[Outcome]) -> None:
             outcomes = await scorer.score_group(
@@ -190,7 +194,7 @@ async def rescore(
                 progress(writer.summary, run.meta.get("summary", {}).get("groups") or None if run else None)
 
         async with recording(writer, meta, scorer):
-            owed = (group for group in groups if group_key(group[0]) not in done)
+            owed = (group for group in groups if group_key(group[0]) not in stored.keys)
             await for_each(owed, score, max(1, in_flight // meta.get("group_size", 1)))
         if run is not None:
             meta["summary"]["changes"] = await in_thread(compare_scores, run, Run(out))

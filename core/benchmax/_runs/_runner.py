@@ -2,58 +2,30 @@
 
 from __future__ import annotations
 
-import asyncio
-import collections
-import contextlib
-import datetime
 import itertools
 import math
 import os
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
-from .._kernel._delegation import part_name
 from .._kernel._env import Env
-from .._kernel._errors import DataError, FatalError, UsageError, suggest
-from .._kernel._json import loads
+from .._kernel._errors import DataError, UsageError
 from .._kernel._players import Player
 from .._kernel._records import Example, Outcome, Policy
 from .._kernel._threads import finish_despite_cancel, in_thread
 from .._kernel._tracking import logger
-from .._loading._digest import env_digest
-from .._loading._importer import split_file_name
 from .._models._policies import describe_policy, opened
-from .._version import __version__
-from ._batches import for_each, take
+from ._batches import for_each
 from ._brakes import Budget, OutageWatch
 from ._journal import Journal, crashed_group, name_suspects, pick_suspects, suspects_in
-from ._reader import FORMAT
+from ._owed import owed_examples, require_same_settings
+from ._recording import Runner as Runner
+from ._recording import new_meta, recording, warn_of_idle_weights, with_part
+from ._stored import Stored
 from ._summary import Summary
-from ._writer import RunWriter, fingerprint
+from ._writer import RunWriter
 
 Progress = Callable[[Summary, int | None], object]
-_SYNC_SECONDS = 5
-_READ_ONCE = 4096  # A file with more examples is read twice, so that memory stays flat.
-
-
-class Runner(Protocol):
-    """Where groups are played. An `Env` plays them in this process; `--runner` chooses another place."""
-
-    @property
-    def tool_definitions(self) -> list[dict[str, Any]]: ...
-
-    def run_group(
-        self, example: Example, policy: Policy | Player, *, size: int
-    ) -> Awaitable[list[Outcome]]: ...
-
-    def reports(self) -> dict[str, Any]: ...
-
-    def emit(self, kind: str, rollout_id: str | None = None, /, **data: Any) -> None: ...
-
-    async def __aenter__(self) -> Any: ...
-
-    async def __aexit__(self, *details: Any) -> Any: ...
 
 
 async def run(
@@ -91,24 +63,26 @@ async def run(
         raise UsageError("A price and a limit on the cost are finite numbers from 0 up.")
     runner = env if runner is None else runner
     meta = new_meta(env, describe_policy(policy) | {"split": split, "group_size": group_size})
-    examples = itertools.islice(env.examples(split), limit)
+    examples = env.examples(split)
     if (first := await in_thread(next, examples, None)) is None:
         skipped = env.reports().get("skipped_rows")
         raise DataError(
             f"{env.spec.data or env.name} has no examples{f'; skipped: {skipped}' if skipped else ''}."
         )
     with RunWriter(out) as writer:
-        done: set[str] = set()
-        if writer.previous is not None:
-            await in_thread(_check_resumable, writer, meta, env)
-            done = await finish_despite_cancel(
-                in_thread(writer.recover, retry_unscored=retry_unscored, retry_outages=True)
-            )
-            meta["started"] = writer.previous.get("started")
-        if price := price or (writer.previous or {}).get("price"):
+        previous = writer.previous or {}
+        require_same_settings(writer.folder, previous, meta)
+        stored = await finish_despite_cancel(
+            in_thread(Stored, writer.folder, retry_unscored=retry_unscored, retry_outages=True)
+        )
+        due, owed = await in_thread(
+            owed_examples, env, split, limit, itertools.chain([first], examples), stored
+        )
+        await finish_despite_cancel(in_thread(writer.recover, stored))
+        del stored  # It has an entry for each example.
+        meta["started"] = previous.get("started", meta["started"])
+        if price := price or previous.get("price"):
             writer.summary.price = meta["price"] = price
-        due, everything = await in_thread(_count, env, split, limit, itertools.chain([first], examples))
-        owed = _last(writer.lost_to_outage, (example for example in everything if example.id not in done))
         at_once, outages = max(1, in_flight // group_size), OutageWatch()
         suspects = suspects_in(writer.folder)
 
@@ -143,155 +117,3 @@ async def run(
     summary: dict[str, Any] = meta["summary"]
     warn_of_idle_weights(env, summary)
     return summary
-
-
-def _last(ids: set[str], examples: Iterator[Example]) -> Iterator[Example]:
-    """Put these examples last. If they are what brings a server down, each resume must still get further."""
-    held = []
-    for example in examples:
-        if example.id in ids:
-            held.append(example)
-        else:
-            yield example
-    yield from held
-
-
-def with_part(env: Env, group: list[Outcome]) -> list[Outcome]:
-    name = part_name(env, group[0].example)
-    return group if name is None else [outcome.replace(part=name) for outcome in group]
-
-
-def warn_of_idle_weights(env: Env, summary: dict[str, Any]) -> None:
-    """Only the user's weights count: an author may weigh a reward that some options never give."""
-    asked, seen = env.spec.options.get("reward_weights") or {}, summary["rewards"]
-    for name in loads(asked) if isinstance(asked, str) and asked.lstrip().startswith("{") else asked:
-        if seen and name in env.effective_weights and name not in seen:
-            logger.warning("No reward is named %r, so its weight did nothing. %s", name, suggest(name, seen))
-
-
-def new_meta(env: Env, model: dict[str, Any]) -> dict[str, Any]:
-    spec = (env._benchmax.origin or env.spec).to_json()
-    if spec["data"] and os.path.exists(spec["data"]):
-        spec["data"] = os.path.abspath(spec["data"])
-    if split_file_name(spec["name"]) or spec["name"].lower().endswith(".bmx"):
-        spec["name"] = os.path.abspath(os.path.expanduser(spec["name"]))
-    return {
-        "format": FORMAT,
-        "benchmax": __version__,
-        "name": env.name,
-        "env": spec,
-        "digest": env_digest(env),
-        "reward_weights": env.effective_weights,
-        "sampling": {},
-        **model,
-        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-    }
-
-
-@contextlib.asynccontextmanager
-async def recording(writer: RunWriter, meta: dict[str, Any], runner: Runner) -> AsyncIterator[None]:
-    """Open the runner, and keep `run.json` true however the block ends."""
-
-    def update(status: str) -> None:
-        summary = writer.summary.to_json() | {"seconds": round(time.monotonic() - began, 3)}
-        meta.update(status=status, summary=summary | {"reports": runner.reports()})
-
-    async def keep_syncing() -> None:
-        while True:
-            await asyncio.sleep(_SYNC_SECONDS)
-            with contextlib.suppress(FatalError):  # The next write meets the same fault, and stops the run.
-                await finish_despite_cancel(in_thread(writer.sync))
-
-    status = None
-    try:
-        async with runner:
-            began = time.monotonic()
-            meta["tools"] = runner.tool_definitions
-            update("running")
-            writer.write_meta(meta)
-            runner.emit("run_start", **meta, folder=str(writer.folder))
-            status, syncing = "interrupted", asyncio.create_task(keep_syncing())
-            try:
-                yield
-                status = "finished"
-            finally:
-                syncing.cancel()
-                await finish_despite_cancel(asyncio.gather(syncing, return_exceptions=True))
-                update(status)
-                runner.emit("run_end", summary=meta["summary"], status=status)
-    finally:
-        if status is not None:
-            # Trackers know what they lost only once they have closed.
-            with contextlib.suppress(Exception):
-                meta["summary"]["reports"] |= runner.reports()
-            with contextlib.suppress(*(() if status == "finished" else (FatalError,))):
-                writer.write_meta(meta)
-
-
-def _count(
-    env: Env, split: str | None, limit: int | None, examples: Iterator[Example]
-) -> tuple[int | None, Iterator[Example]]:
-    """Return the number of examples, if known, and the examples.
-
-    A local file is read through once, so that a bad row stops the run before the first model call.
-    """
-    data = env.spec.data
-    if isinstance(data, str | os.PathLike) and os.path.isfile(data) and os.path.getsize(data) < 2**26:
-        head = list(itertools.islice(examples, _READ_ONCE + 1))
-        if len(head) <= _READ_ONCE:
-            return len(head), iter(head)
-        examples = itertools.chain(iter(head), examples)
-        again = env._read_examples(split, collections.Counter())
-        return sum(1 for _ in itertools.islice(again, limit)), examples
-    if data is not None and not isinstance(data, list):
-        return limit, examples
-    # An environment's own rows may be slow, endless or readable only once, so only a few are read ahead.
-    taken, error = take(examples, 1000)
-    more, error = ([], error) if error else take(examples, 1)
-
-    def resumed() -> Iterator[Example]:
-        yield from (*taken, *more)
-        if error:
-            raise error
-        yield from examples
-
-    return limit if error or more else len(taken), resumed()
-
-
-def _check_resumable(writer: RunWriter, meta: dict[str, Any], env: Env) -> None:
-    previous, stored = writer.previous or {}, writer.stored()
-    if not stored:
-        return
-    refusal = f"Cannot resume {writer.folder}:"
-    advice = f"Choose another --out, or score its transcripts again with `benchmax rescore {writer.folder}`."
-    if previous.get("training"):
-        raise UsageError(f"{refusal} it holds the rollouts of a training. {advice}")
-    if previous.get("digest") != meta["digest"]:
-        raise UsageError(f"{refusal} the code, options or plugins have changed. {advice}")
-    for key in (
-        "model",
-        "sampling",
-        "group_size",
-        "text_tools",
-        "capture_tokens",
-        "reward_weights",
-        "agent",
-        "roles",
-    ):
-        if previous.get(key) != meta.get(key):
-            raise UsageError(f"{refusal} it has {key} {previous.get(key)!r}, not {meta.get(key)!r}.")
-    if previous.get("cast_digest") != meta.get("cast_digest"):
-        raise UsageError(f"{refusal} the code of its agent or opponent has changed. Choose another --out.")
-    if (previous.get("split") or "eval") != (meta["split"] or "eval"):
-        raise UsageError(f"{refusal} it ran the split {previous.get('split') or 'eval'!r}.")
-    # The bound is for generators that never end.
-    for example in itertools.islice(
-        env._read_examples(meta["split"], collections.Counter()), 10 * len(stored) + 10**6
-    ):
-        if example.id in stored and stored.pop(example.id) != fingerprint(example):
-            raise UsageError(
-                f"{refusal} the prompt or gold of example {example.source_id or example.id} has changed. {advice}"
-            )
-        if not stored:
-            return
-    raise UsageError(f"{refusal} {len(stored)} of its examples are not in this data. Choose another --out.")

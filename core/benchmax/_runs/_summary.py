@@ -11,6 +11,7 @@ from .._kernel._records import Outcome
 
 _Z = 1.959964
 _T = (12.706, 4.303, 3.182, 2.776)
+_MEANS_BY_NAME = ("_rewards", "_parts", "_roles")
 
 
 class Mean:
@@ -31,6 +32,19 @@ class Mean:
             self._floor = -math.inf
         if not 0 <= value <= 1:
             self._ceiling = math.inf
+
+    def _state(self) -> tuple[Any, ...]:
+        return self.count, self.value, self._squares, self._binary, self._floor == 0, self._ceiling == 1
+
+    def _merge(self, state: Sequence[Any]) -> None:
+        count, value, squares, binary, has_floor, has_ceiling = state
+        if count:
+            share, change = count / (self.count + count), value - self.value
+            self._squares += squares + self.count * share * change * change
+            self.count, self.value = self.count + count, self.value + share * change
+            self._binary &= binary
+            self._floor = self._floor if has_floor else -math.inf
+            self._ceiling = self._ceiling if has_ceiling else math.inf
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -174,6 +188,38 @@ class Summary:
             "cost": self.cost,
             "timing": {name: round(seconds, 3) for name, seconds in self._timing.items()},
         }
+
+
+def state_of(summary: Summary) -> dict[str, Any]:
+    """Return all that a summary has counted, as JSON data for `merge_state`."""
+    state = vars(summary) | {"_total": summary._total._state(), "_sizes": sorted(summary._sizes)}
+    state["_passes"] = list(summary._passes.items())
+    for field in _MEANS_BY_NAME:
+        state[field] = {name: mean._state() for name, mean in state[field].items()}
+    del state["price"]
+    return state
+
+
+def merge_state(summary: Summary, state: dict[str, Any]) -> None:
+    """Count another summary's groups in this one, as if each had been added."""
+    for field, theirs in state.items():
+        ours = getattr(summary, field)
+        if field == "_total":
+            ours._merge(theirs)
+        elif field == "_sizes":
+            ours.update(theirs)
+        elif field == "_passes":
+            ours.update({tuple(key): count for key, count in theirs})
+        elif field == "_messages":
+            ours.update(theirs | ours)
+        elif field in _MEANS_BY_NAME:
+            for name, mean in theirs.items():
+                ours[name]._merge(mean)
+        elif isinstance(ours, dict):
+            for name, amount in theirs.items():
+                ours[name] += amount
+        else:
+            setattr(summary, field, ours + theirs)
 
 
 def _estimate(mean: Mean, rollouts: int) -> dict[str, Any]:

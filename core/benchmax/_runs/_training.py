@@ -10,7 +10,8 @@ from typing import Any
 from .._kernel._env import Env
 from .._kernel._records import Outcome
 from .._kernel._threads import finish_despite_cancel, in_thread
-from ._runner import new_meta, recording, with_part
+from ._recording import new_meta, recording, with_part
+from ._stored import Stored
 from ._writer import RunWriter
 
 
@@ -25,7 +26,9 @@ async def record_training(
         last_step: The step that training resumes from. Later ones are set aside, since they will be played again.
     """
     with RunWriter(out) as writer:
-        await finish_despite_cancel(in_thread(writer.recover, retry_unscored=False, last_step=last_step))
+        await finish_despite_cancel(
+            in_thread(lambda: writer.recover(Stored(writer.folder, last_step=last_step)))
+        )
 
         def store(step: int, group: list[Outcome]) -> None:
             writer.add(group[0].example, [outcome.replace(step=step) for outcome in with_part(env, group)])

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
-import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,16 +13,12 @@ from .._kernel._errors import FatalError, UsageError
 from .._kernel._files import replacing
 from .._kernel._json import dumps, loads
 from .._kernel._records import Example, Outcome
-from ._reader import EXAMPLES, META, ROLLOUTS, Run, group_key, stored_examples, stored_groups
+from ._blocks import BlockWriter
+from ._reader import EXAMPLES, META, ROLLOUTS, Run
+from ._stored import Stored
 from ._summary import Summary
 
 _LOCK, _DAMAGED = ".lock", "damaged.txt"
-
-
-def fingerprint(example: Example) -> bytes:
-    """Hash what the model saw and what it was graded against."""
-    content = json.dumps(loads(dumps([example.messages, example.ground_truth])), sort_keys=True)
-    return hashlib.sha256(content.encode()).digest()[:8]
 
 
 def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
@@ -41,7 +35,7 @@ class RunWriter:
         self.folder = Path(folder).expanduser()
         self.previous: dict[str, Any] | None = None
         self.summary = Summary()
-        self.lost_to_outage: set[str] = set()
+        self._blocks = BlockWriter(self.folder)
         self._stack = contextlib.ExitStack()
         self._files: dict[str, int] = {}
 
@@ -82,50 +76,15 @@ class RunWriter:
                     os.fsync(descriptor)
                 os.close(descriptor)
 
-    def stored(self) -> dict[str, bytes]:
-        """Return the fingerprint of each stored example, by id."""
-        return {example.id: fingerprint(example) for _, example in stored_examples(self.folder)}
-
-    def recover(
-        self, *, retry_unscored: bool, retry_outages: bool = False, last_step: float = math.inf
-    ) -> set[str]:
-        """Cut the files back to whole groups, and return their `group_key`s. The rest is set aside.
-
-        `retry_outages` also sets aside the groups that met an outage, and lists their examples in `lost_to_outage`.
-        """
-        described = {example.id for _, example in stored_examples(self.folder)}
-        done: set[str] = set()
-        played: set[str] = set()
-        removed: list[bytes] = []
-        size = 0
-        for lines, group in stored_groups(self.folder, removed.append):
-            again = (retry_unscored and not all(o.scored for o in group)) or (group[0].step or 0) > last_step
-            if retry_outages and any("outage" in (outcome.error or ()) for outcome in group):
-                self.lost_to_outage.add(group[0].example_id)
-                again = True
-            if group[0].example_id in described and not again:
-                done.add(group_key(group[0]))
-                played.add(group[0].example_id)
-                size += len(lines)
-                self.summary.add(group)
-            else:
-                removed.append(lines)
-        rollouts = self.folder / ROLLOUTS
+    def recover(self, stored: Stored) -> None:
+        """Cut the files back to the groups that `stored` keeps, and count those. The rest is set aside."""
+        self.summary = stored.summary
         with self._explained():
-            if removed:
+            if stored.removed:
                 with (self.folder / _DAMAGED).open("ab") as stream:
-                    stream.writelines(line.rstrip(b"\n") + b"\n" for line in removed)
-            if rollouts.exists() and (removed or rollouts.stat().st_size != size):
-                replace_file(
-                    rollouts, (lines for lines, g in stored_groups(self.folder) if group_key(g[0]) in done)
-                )
-            kept = sum(len(line) for line, example in stored_examples(self.folder) if example.id in played)
-            examples = self.folder / EXAMPLES
-            if examples.exists() and examples.stat().st_size != kept:
-                replace_file(
-                    examples, (line for line, example in stored_examples(self.folder) if example.id in played)
-                )
-        return done
+                    stream.writelines(stored.removed)
+            for name, lines in stored.repairs():
+                replace_file(self.folder / name, lines)
 
     def write_meta(self, meta: dict[str, Any]) -> None:
         with self._explained():
@@ -141,6 +100,7 @@ class RunWriter:
             self._append(EXAMPLES, dumps(example.to_json()) + b"\n")
             self._append(ROLLOUTS, lines)
         self.summary.add(group)
+        self._blocks.add(lines, group)
 
     def _append(self, name: str, data: bytes) -> None:
         descriptor, written = self._files[name], 0
