@@ -2,22 +2,30 @@
 
 The model answers each turn after a fixed wait, with 64 rollouts in flight. With no wait at all, the run is
 bound by the processor, which is the worst case for anything that works beside it. The service is another process.
+
+CPU time covers all threads, from opening to the last batch. A run with the tracker and one without share one core
+at the same time, so that whatever else the machine does slows both alike. Run time is from runs that take turns, and
+needs an idle machine: `--cpu` leaves it out. The row "no tracker" compares two equal runs, and so shows the noise.
 """
 
 import asyncio
 import gc
 import logging
+import math
 import multiprocessing
+import os
 import socket
 import statistics
+import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import benchmax
 
-# The wait, the examples and the rounds. A run with no wait feels every disturbance, so it has more rounds.
-LOADS = {"50 ms a turn": (0.05, 320, 3), "no wait": (0.0, 1200, 7)}
+# The wait, the examples and the rounds. With no wait, a run must still last for several batches.
+LOADS = {"no wait": (0.0, 2400, 5), "50 ms a turn": (0.05, 320, 1)}
 
 
 class Service(BaseHTTPRequestHandler):
@@ -69,7 +77,7 @@ async def measure(plugins, wait, examples):
         return await script(request)
 
     env = benchmax.make(Sums, plugins=plugins, data=[{"prompt": f"Sum {n}"} for n in range(examples)])
-    gc.collect()  # No case pays for the garbage of the one before.
+    gc.collect()
     with tempfile.TemporaryDirectory() as folder:
         began, cpu = time.perf_counter(), time.process_time()
         summary = await benchmax.run(env, policy, out=folder, group_size=4)
@@ -78,6 +86,28 @@ async def measure(plugins, wait, examples):
     reports = summary["reports"]
     lost = reports.get("expt-logger", {}).get("dropped", 0) + sum(reports.get("lost_events", {}).values())
     return summary["seconds"], cpu, whole - summary["seconds"], lost
+
+
+def measure_on_one_core(*arguments):
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    return asyncio.run(measure(*arguments))
+
+
+def in_new_processes(cases, *settings):
+    """Measure the cases at once. No case inherits garbage or a tracker's thread from another."""
+    with ProcessPoolExecutor(len(cases), mp_context=multiprocessing.get_context("fork")) as pool:
+        started = [pool.submit(measure_on_one_core, plugins, *settings) for plugins in cases]
+        return [work.result() for work in started]
+
+
+def one_round(plugins, *settings):
+    """Return the ratios of run time and CPU time, the seconds of closing, and the losses."""
+    (_, base, _, _), (_, cpu, closing, lost) = in_new_processes([[], plugins], *settings)
+    if "--cpu" in sys.argv:
+        return math.nan, cpu / base, closing, lost
+    without, tracked = (in_new_processes([case], *settings)[0] for case in ([], plugins))
+    return tracked[0] / without[0], cpu / base, *tracked[2:]
 
 
 def main():
@@ -98,15 +128,10 @@ def main():
         print("| Model | Service | Run time | CPU time | Opening and closing, s | Events lost |")
         print("| --- | --- | --- | --- | --- | --- |")
         for load, (*settings, repeats) in LOADS.items():
-            rounds = [
-                {n: asyncio.run(measure(p, *settings)) for n, p in cases.items()} for _ in range(repeats)
-            ]
-            for name in cases:
-                wall, cpu = (
-                    statistics.median(r[name][n] / r["no tracker"][n] for r in rounds) for n in (0, 1)
-                )
-                closing, lost = (statistics.median(r[name][n] for r in rounds) for n in (2, 3))
-                print(f"| {load} | {name} | {wall:.3f} | {cpu:.2f} | {closing:.1f} | {lost:,} |", flush=True)
+            for name, plugins in cases.items():
+                rounds = [one_round(plugins, *settings) for _ in range(repeats)]
+                wall, cpu, closing, lost = map(statistics.median, zip(*rounds, strict=True))
+                print(f"| {load} | {name} | {wall:.3f} | {cpu:.3f} | {closing:.1f} | {lost:,} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import signal
 import threading
 
 import pytest
+from expt_logger.client import APIClient
+from expt_logger.types import RolloutItem
 
 import benchmax
 from benchmax.classic import Stepper
@@ -251,3 +253,51 @@ async def test_a_trainers_rollouts_are_tracked_after_an_evaluation_run(service, 
         await rollout.finish("<answer>0</answer>")
     sent = [rollout["id"] for rollout in received(service, "rollouts")]
     assert (len(sent), sent[-1]) == (4, "trained")
+
+
+async def test_requests_are_those_that_the_vendors_client_makes(service):
+    await play_all(tracked(flush_seconds=600))
+    routes = ("scalars", "rollouts", "errors", "env-logs")
+    ours = [seen for seen in service.seen if seen.path.endswith(routes)]
+    bodies = {route: received(service, route) for route in routes}
+    service.seen.clear()
+    client = APIClient(service.origin, "CANARY")
+    client.log_scalars("new-Chatty", bodies["scalars"])
+    client.log_rollouts("new-Chatty", bodies["rollouts"])
+    client.log_errors("new-Chatty", bodies["errors"])
+    lines = [{"rollout_id": line["rolloutId"], "content": line["content"]} for line in bodies["env-logs"]]
+    client.log_env_logs("new-Chatty", lines)
+    client.close()
+    assert len(ours) == 4
+    for own, theirs in zip(ours, service.seen, strict=True):
+        assert (own.method, own.path, own.body) == (theirs.method, theirs.path, theirs.body)
+        assert own.headers["content-type"] == theirs.headers["content-type"]
+    assert set(bodies["rollouts"][0]) == RolloutItem.__annotations__.keys()
+
+
+async def test_what_json_cannot_hold_costs_no_other_event(service):
+    odd = benchmax.Outcome(rollout_id="odd", messages=[{"role": "user", "content": "a\ud800"}])
+    broken = benchmax.Outcome(rollout_id="broken", messages=[None])
+    async with tracked() as env:
+        env.emit("step", step=1, metrics={"loss": float("nan"), "kl": 0.5})
+        env.emit("group", outcomes=[broken, odd])
+    assert [rollout["messages"] for rollout in received(service, "rollouts")] == [
+        [{"role": "user", "content": "a?"}]
+    ]
+    assert received(service, "scalars")[0] == {"name": "env/kl", "value": 0.5, "step": 1, "mode": "train"}
+    assert [env.reports()["expt-logger"][key] for key in ("sent", "dropped", "waiting")] == [2, 1, 0]
+
+
+async def test_a_tracker_gets_every_kind_of_event_but_those_that_it_ignores():
+    kinds = set()
+
+    class Brief:
+        ignored_events = ("tool", "log")
+
+        @benchmax.hookimpl
+        def track(self, event):
+            kinds.add(event.kind)
+
+    env = benchmax.make(Chatty, plugins=[Brief()])
+    await play_all(env)
+    assert (kinds, lost(env)) == ({"rollout_start", "reward", "group"}, 0)

@@ -80,6 +80,7 @@ class Tracker:
         self.label = hook.label
         self.dropped = self.failed = 0
         self._env, self._hook = env, hook
+        self._ignored = frozenset(getattr(hook.plugin, "ignored_events", ()))
         self._loop = asyncio.get_running_loop()
         self._events: collections.deque[_Queued] = collections.deque()
         self._failures_in_a_row: dict[str, int] = {}
@@ -89,6 +90,8 @@ class Tracker:
         self._thread.start()
 
     def send(self, kind: str, rollout_id: str | None, data: dict[str, Any]) -> None:
+        if kind in self._ignored:
+            return
         if (kind not in self._resting and len(self._events) < MAX_QUEUED_EVENTS) or kind == "run_end":
             self._events.append((kind, time.time(), rollout_id, data))
         else:

@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 import functools
+import json
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+import msgspec
+
 import benchmax
-from benchmax_track._content import MAX_MESSAGE_CHARS, configuration, cut, flatten, metrics, prompt_text
+from benchmax_track._content import (
+    MAX_MESSAGE_CHARS,
+    as_texts,
+    configuration,
+    cut,
+    prompt_text,
+    within_limits,
+)
 from benchmax_track._outbox import Job, LogLine, Rejected, Service
 from benchmax_track._tracker import Tracker
 
-# Under the size at which the client splits a request, so that a retry repeats nothing.
-_REQUEST_CHARS = 900_000
+_REQUEST_BYTES = 900_000  # The vendor's client keeps requests under 1 MB.
 _PREFIX = "env/"
+_Prepared = tuple[bytes, dict[str, Any] | None]  # A rollout's JSON, and its error.
 
 
 class ExptLogger(Tracker):
@@ -102,59 +113,68 @@ class _Experiment:
         except Exception:  # There are none yet, or this key may only write.
             return 0
 
-    def step_job(self, step: int, metrics: dict[str, float]) -> Job:
-        place = {"step": step, "mode": self._mode}
-        scalars = [{"name": _PREFIX + name, "value": value, **place} for name, value in metrics.items()]
-        return Job(functools.partial(self._send, self._client.log_scalars, scalars), 1)
+    def prepare(self, outcome: benchmax.Outcome) -> _Prepared:
+        texts = as_texts(outcome.messages)
+        rollout = {
+            "id": outcome.rollout_id,
+            "promptText": prompt_text(outcome),
+            "messages": texts,
+            "rewards": _rewards(outcome),
+        }
+        # Encoding is the quickest way to learn that nothing needs cutting or repair, as is usual.
+        try:
+            encoded = msgspec.json.encode(rollout)
+        except (UnicodeEncodeError, TypeError):
+            encoded = b""
+        if not 0 < len(encoded) <= MAX_MESSAGE_CHARS:
+            encoded = _encode(rollout | {"messages": [*map(msgspec.structs.asdict, within_limits(texts))]})
+        return encoded, _error(outcome.rollout_id, outcome.error) if outcome.error else None
 
-    def jobs(self, outcomes: Sequence[benchmax.Outcome], logs: Sequence[LogLine]) -> Iterator[Job]:
-        self._step += len(outcomes)
+    def jobs(
+        self, means: dict[str, float], rollouts: Sequence[_Prepared], logs: Sequence[LogLine]
+    ) -> Iterator[Job]:
+        self._step += len(rollouts)
         place = {"step": self._step, "mode": self._mode}
-        if outcomes:
-            scalars = [
-                {"name": _PREFIX + name, "value": mean, **place} for name, mean in metrics(outcomes).items()
-            ]
-            yield Job(functools.partial(self._send, self._client.log_scalars, scalars))
-        rollouts = [{**_rollout(outcome), **place} for outcome in outcomes]
-        sizes = [
-            len(r["promptText"]) + sum(len(m["content"]) + 40 for m in r["messages"]) + 200 for r in rollouts
-        ]
-        yield from self._requests(self._client.log_rollouts, rollouts, sizes)
-        errors = [
-            {
-                "message": cut(
-                    f"Rollout {o.rollout_id} failed in {o.error['stage']}: {o.error['message']}", 4000
-                ),
-                "error_type": o.error["type"],
-                "traceback": None,
-                **place,
-            }
-            for o in outcomes
-            if o.error
-        ]
-        if errors:
-            yield Job(functools.partial(self._send, self._client.log_errors, errors))
-        lines = [{"rollout_id": name, "content": cut(line, MAX_MESSAGE_CHARS)} for name, line in logs]
-        yield from self._requests(
-            self._client.log_env_logs, lines, [len(line["content"]) + 80 for line in lines]
-        )
+        if rollouts:
+            yield Job(self._scalars(self._step, means))
+            # Only now is the step known. It is put at the start of each rollout's JSON.
+            start = _encode(place)[:-1] + b","
+            yield from self._requests("rollouts", [start + rollout[1:] for rollout, _ in rollouts])
+        if errors := [_encode(error | place) for _, error in rollouts if error]:
+            yield Job(functools.partial(self._post, "errors", errors))
+        lines = [_encode({"rolloutId": name, "content": cut(line, MAX_MESSAGE_CHARS)}) for name, line in logs]
+        yield from self._requests("env-logs", lines)
 
-    def _requests(self, method: Callable[..., None], items: list[Any], sizes: list[int]) -> Iterator[Job]:
+    def step_job(self, step: int, metrics: dict[str, float]) -> Job:
+        return Job(self._scalars(step, metrics), 1)
+
+    def _scalars(self, step: int, metrics: dict[str, float]) -> Callable[[], None]:
+        scalars = [
+            _encode({"name": _PREFIX + name, "value": float(value), "step": int(step), "mode": self._mode})
+            for name, value in metrics.items()
+            if math.isfinite(value)
+        ]
+        return functools.partial(self._post, "scalars", scalars)
+
+    def _requests(self, route: str, items: list[bytes]) -> Iterator[Job]:
         start = total = 0
-        for end, size in enumerate([*sizes, _REQUEST_CHARS + 1]):
-            if total + size > _REQUEST_CHARS and end > start:
-                yield Job(functools.partial(self._send, method, items[start:end]), end - start)
+        for end, size in enumerate([*map(len, items), _REQUEST_BYTES + 1]):
+            if total + size > _REQUEST_BYTES and end > start:
+                yield Job(functools.partial(self._post, route, items[start:end]), end - start)
                 start, total = end, 0
             total += size
 
-    def _send(self, method: Callable[..., None], items: list[Any]) -> None:
-        try:
-            method(self._id, items)
-        except Exception as error:
-            status = getattr(error, "status_code", None) or 0
-            if 400 <= status < 500 and status not in (401, 408, 429):
-                raise Rejected(f"HTTP {status}. {error}") from error
-            raise
+    def _post(self, route: str, items: list[bytes]) -> None:
+        """Send what the client's `log_*` methods would. They take no JSON that is already encoded."""
+        response = self._client.session.post(
+            f"{self._client.base_url}/api/experiments/{self._id}/{route}",
+            data=b'{"%b":[%b]}' % (route.removeprefix("env-").encode(), b",".join(items)),
+            headers={"Content-Type": "application/json"},
+            timeout=self._client.timeout,
+        )
+        if (status := response.status_code) >= 400:
+            is_final = status < 500 and status not in (401, 408, 429)
+            raise (Rejected if is_final else ConnectionError)(f"HTTP {status}. {response.text}")
 
     def finish(self, summary: dict[str, Any] | None) -> None:
         # An experiment that someone else began may still be running.
@@ -165,13 +185,20 @@ class _Experiment:
         self._client.close()
 
 
-def _rollout(outcome: benchmax.Outcome) -> dict[str, Any]:
+def _encode(item: dict[str, Any]) -> bytes:
+    try:
+        return msgspec.json.encode(item)
+    except (UnicodeEncodeError, TypeError):  # Such as a lone surrogate in a name, or one of NumPy's numbers.
+        return json.dumps(item, default=float).encode()
+
+
+def _rewards(outcome: benchmax.Outcome) -> list[dict[str, Any]]:
     numbers = {"reward": outcome.reward, "advantage": outcome.advantage if outcome.group_size > 1 else None}
     for name, value in (outcome.rewards or {}).items():
         numbers[f"rewards/{name}" if name in ("reward", "advantage") else name] = value
-    return {
-        "id": outcome.rollout_id,
-        "promptText": prompt_text(outcome),
-        "messages": flatten(outcome.messages),
-        "rewards": [{"name": name, "value": value} for name, value in numbers.items() if value is not None],
-    }
+    return [{"name": name, "value": value} for name, value in numbers.items() if value is not None]
+
+
+def _error(rollout_id: str, error: dict[str, str]) -> dict[str, Any]:
+    message = cut(f"Rollout {rollout_id} failed in {error['stage']}: {error['message']}", 4000)
+    return {"message": message, "error_type": error["type"], "traceback": None}

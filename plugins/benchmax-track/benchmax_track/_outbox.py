@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import attrs
 
 import benchmax
+from benchmax_track._content import Means
 
 logger = logging.getLogger("benchmax.track")
 
@@ -34,13 +35,21 @@ class Job:
 
 
 class Service(Protocol):
-    """A tracking service. Only the outbox's thread calls it."""
+    """A tracking service. Apart from `prepare`, only the outbox's thread calls it."""
+
+    def prepare(self, outcome: benchmax.Outcome) -> Any:
+        """Return what is to be held of a rollout until its batch goes.
+
+        Thousands of whole outcomes would cost more in garbage collection than sending them does.
+        """
 
     def connect(self, run: dict[str, Any] | None) -> None:
         """Get ready, given the contents of `run.json` if there is a run. It is repeated until it works."""
 
-    def jobs(self, outcomes: Sequence[benchmax.Outcome], logs: Sequence[LogLine]) -> Iterable[Job]:
-        """Turn one batch into requests."""
+    def jobs(
+        self, means: dict[str, float], rollouts: Sequence[Any], logs: Sequence[LogLine]
+    ) -> Iterable[Job]:
+        """Turn one batch into requests. The `rollouts` are those that `prepare` returned."""
 
     def step_job(self, step: int, metrics: dict[str, float]) -> Job:
         """Turn a training step's figures into a request."""
@@ -72,7 +81,8 @@ class Outbox:
         self._thread = threading.Thread(target=self._work, name=f"benchmax-{name}", daemon=True)
         self._run: dict[str, Any] | None = None
         self._summary: dict[str, Any] | None = None
-        self._outcomes: list[benchmax.Outcome] = []
+        self._means = Means()
+        self._rollouts: list[Any] = []
         self._logs: list[LogLine] = []
         self._steps: list[dict[str, Any]] = []
         self._ungrouped: dict[str, tuple[float, benchmax.Outcome]] = {}
@@ -96,7 +106,7 @@ class Outbox:
                 # A trainer may never score the group, so this cannot wait for its final form for ever.
                 outcome = event.data["outcome"]
                 if earlier := self._ungrouped.pop(outcome.rollout_id, None):
-                    self._outcomes.append(earlier[1])
+                    self._add_to_batch(earlier[1])
                 if self._admit():
                     self._ungrouped[outcome.rollout_id] = (time.monotonic() + self._group_wait, outcome)
                     self._sent_early.pop(outcome.rollout_id, None)
@@ -115,7 +125,17 @@ class Outbox:
         for line in outcome.logs[self._lines_seen.pop(name, 0) :]:
             self._add_line(name, line)
         if self._ungrouped.pop(name, None) or (not self._sent_early.pop(name, 0) and self._admit()):
-            self._outcomes.append(outcome)
+            self._add_to_batch(outcome)
+
+    def _add_to_batch(self, outcome: benchmax.Outcome) -> None:
+        try:
+            prepared = self._service.prepare(outcome)
+            self._means.add(outcome)
+        except Exception as error:
+            self._note(error)
+            self._held, self._dropped = self._held - 1, self._dropped + 1
+        else:
+            self._rollouts.append(prepared)
 
     def _add_line(self, rollout_id: str, line: str) -> None:
         if self._admit():
@@ -157,23 +177,25 @@ class Outbox:
 
     def _deliver(self, now: float) -> None:
         with self._lock:
-            while self._ungrouped and self._ungrouped[name := next(iter(self._ungrouped))][0] <= now:
-                self._outcomes.append(self._ungrouped.pop(name)[1])
+            for name in (
+                [] if self._abandoned else [n for n, (due, _) in self._ungrouped.items() if due <= now]
+            ):
+                self._add_to_batch(self._ungrouped.pop(name)[1])
                 _remember(self._sent_early, name)
-            if not (self._outcomes or self._logs or self._steps or self._jobs):
+            if not (self._rollouts or self._logs or self._steps or self._jobs):
                 return
         if not self._connected:
             self._service.connect(self._run)
             self._connected = True
         self._send_jobs()
         with self._lock:
-            outcomes, logs, self._outcomes, self._logs = self._outcomes, self._logs, [], []
-            steps, self._steps = self._steps, []
+            means, rollouts, logs, steps = self._means, self._rollouts, self._logs, self._steps
+            self._means, self._rollouts, self._logs, self._steps = Means(), [], [], []
         self._jobs.extend(self._service.step_job(data["step"], data["metrics"]) for data in steps)
         try:
-            self._jobs.extend(list(self._service.jobs(outcomes, logs)))
+            self._jobs.extend(list(self._service.jobs(means.by_name(), rollouts, logs)))
         except Exception:
-            self._settle(len(outcomes) + len(logs), sent=False)
+            self._settle(len(rollouts) + len(logs), sent=False)
             raise
         self._send_jobs()
 

@@ -26,6 +26,7 @@ class Tracker(abc.ABC):
     """
 
     _label: str
+    ignored_events = ("tool", "rollout_start")  # Tool calls travel inside their rollout's transcript.
 
     def __init__(self, *, flush_seconds: float, close_seconds: float, capacity: int) -> None:
         limits = {"flush_seconds": flush_seconds, "close_seconds": close_seconds, "capacity": capacity}
@@ -61,9 +62,7 @@ class Tracker(abc.ABC):
 
     @benchmax.hookimpl
     def track(self, env: benchmax.Env, event: benchmax.Event) -> None:
-        # Tool calls travel inside their rollout's transcript.
-        if event.kind not in ("tool", "rollout_start"):
-            self._open[id(env)].add(event)
+        self._open[id(env)].add(event)
 
     def report(self) -> dict[str, Any]:
         """Say where the events went, and how many were sent, dropped or are still waiting."""

@@ -14,7 +14,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import benchmax
-from benchmax_track._content import MAX_MESSAGE_CHARS, configuration, cut, flatten, metrics, prompt_text
+from benchmax_track._content import (
+    MAX_MESSAGE_CHARS,
+    as_texts,
+    configuration,
+    cut,
+    prompt_text,
+    within_limits,
+)
 from benchmax_track._outbox import Job, LogLine, Service
 from benchmax_track._tracker import Tracker
 
@@ -131,27 +138,31 @@ class _Run:
             self._run.define_metric(curves, step_metric="step")
         self._facts["url"] = self._run.settings.sync_dir if self._run.offline else self._run.url
 
-    def jobs(self, outcomes: Sequence[benchmax.Outcome], logs: Sequence[LogLine]) -> Iterator[Job]:
+    def prepare(self, outcome: benchmax.Outcome) -> None:
+        self._latest.append(outcome)
+
+    def jobs(
+        self, means: dict[str, float], rollouts: Sequence[None], logs: Sequence[LogLine]
+    ) -> Iterator[Job]:
         # Log lines travel in the table, with their rollouts.
-        yield Job(functools.partial(self._log, outcomes), len(outcomes) + len(logs))
+        yield Job(functools.partial(self._log, means, len(rollouts)), len(rollouts) + len(logs))
         if time.monotonic() >= self._table_due:
             yield Job(self._log_table)
 
     def step_job(self, step: int, metrics: dict[str, float]) -> Job:
         return Job(functools.partial(self._run.log, {"step": step, **metrics}), 1)
 
-    def _log(self, outcomes: Sequence[benchmax.Outcome]) -> None:
-        if outcomes:
-            self._run.log({"rollouts": self._rollouts + len(outcomes), **metrics(outcomes)})
-            self._rollouts += len(outcomes)
-            self._latest.extend(outcomes)
+    def _log(self, means: dict[str, float], rollouts: int) -> None:
+        if rollouts:
+            self._run.log({"rollouts": self._rollouts + rollouts, **means})
+            self._rollouts += rollouts
 
     def _log_table(self) -> None:
         import wandb
 
         self._table_due = time.monotonic() + _TABLE_SECONDS
-        if self._latest:
-            table = wandb.Table(columns=[*_COLUMNS], data=[_row(outcome) for outcome in self._latest])
+        if latest := self._latest.copy():  # Another thread adds to it.
+            table = wandb.Table(columns=[*_COLUMNS], data=[_row(outcome) for outcome in latest])
             self._run.log({"rollouts": self._rollouts, "transcripts": table})
 
     def finish(self, summary: dict[str, Any] | None) -> None:
@@ -171,7 +182,7 @@ def _row(outcome: benchmax.Outcome) -> list[Any]:
         outcome.group_id,
         outcome.example_id,
         prompt_text(outcome),
-        "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in flatten(outcome.completion)),
+        "\n\n".join(f"[{text.role}]\n{text.content}" for text in within_limits(as_texts(outcome.completion))),
         outcome.answer and cut(outcome.answer, MAX_MESSAGE_CHARS),
         outcome.reward,
         outcome.advantage,
