@@ -7,8 +7,9 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 import benchmax
+from benchmax.testing import RunWatch
 from support import run_cli
-from support.view import RIGHT, TOUR, WRONG, make_run, viewing
+from support.view import RIGHT, TOUR, WRONG, Quiz, finish, make_run, viewing
 
 OPENER = build_opener(ProxyHandler({}))
 
@@ -159,3 +160,22 @@ def test_formatting_never_hides_what_a_model_wrote(show, ask, text):
     show({"q": [[text]]})
     (part,) = ask("rollouts")["rollouts"][0]["messages"][-1]["parts"]
     assert "hidden" in json.dumps(part.get("formatted", part["text"]))
+
+
+class Charted(Quiz):
+    async def reference(self, rollout):
+        await rollout.call("chart", {"topic": "sales"})
+        return RIGHT
+
+
+def test_full_reward_without_tools_is_shown_once_the_references_tools_are_stored(show, ask):
+    folder = show({f"q{n}": [[RIGHT], [("chart", {"topic": "x"}), WRONG]] for n in range(3)}, env=Charted)
+    assert (ask("signs")["signs"], "check --run" in ask("signs")["note"]) == ([], True)
+    finish(RunWatch.of(folder).learn_tools(benchmax.make(Charted, data=[{"prompt": "q", "answer": "yes"}])))
+    (sign,), note = ask("signs").values()
+    assert (sign["name"], "(chart)" in sign["message"], note) == ("no-tools", True, None)
+    assert [row["calls"] for row in ask("rows", ids=" ".join(sign["rollout_ids"]))["rows"]] == [0] * 3
+
+    stored = (folder / "reference_tools.json").read_text()
+    (show({f"q{n}": [[RIGHT]] for n in range(3)}) / "reference_tools.json").write_text(stored)
+    assert ask("signs")["signs"] == []  # They are another environment's.

@@ -16,6 +16,7 @@ from .._kernel._players import ReferencePlayer
 from .._kernel._records import Example, Outcome
 from .._kernel._threads import in_thread
 from .._runs._reader import META, Run
+from .._runs._reference_tools import reference_tools, save_reference_tools
 from . import _signs
 from ._signs import Seen, Sign
 
@@ -32,11 +33,13 @@ class RunWatch:
         self._seen: dict[str | None, list[Seen]] = {}
         self._needed: dict[str | None, frozenset[str]] = {}
         self._evals: dict[int, float] = {}
+        self._run: Run | None = None
 
     @classmethod
     def of(cls, folder: str | os.PathLike[str]) -> RunWatch:
         """Read a run. For the folder of a training, or its `rollouts`, that includes the evaluations."""
         watch, run = cls(), find_run(folder)
+        watch._run, watch._needed = run, reference_tools(run)
         watch.add(run.outcomes())
         home = run.folder.absolute().parent
         for path in [home / "before", home / "warm-start", *home.glob("evals/step-*"), home / "after"]:
@@ -71,7 +74,10 @@ class RunWatch:
             self._evals[step] = reward
 
     async def learn_tools(self, env: Env, split: str | None = None) -> None:
-        """Play the reference on a few examples of a split, to learn which tools the task needs."""
+        """Play the reference on a few examples of a split, to learn which tools the task needs.
+
+        They are stored with a run that was read by `of`, where the viewer finds them.
+        """
         by_part: dict[str | None, list[Example]] = {}
         for example in await in_thread(lambda: list(itertools.islice(env.examples(split), _LOOKED_AT))):
             if getattr(part_for(env, example), "reference", None):
@@ -87,6 +93,8 @@ class RunWatch:
                         used += [Seen.of(outcome).tools] if outcome.scored else []
                 if used:
                     self._needed[part] = frozenset().union(*used) if all(used) else frozenset()
+        if self._run and self._needed:
+            save_reference_tools(self._run, self._needed)
 
     def signs(self) -> list[Sign]:
         found = [_signs.eval_lags([seen for part in self._seen.values() for seen in part], self._evals)]

@@ -18,14 +18,17 @@ class About:
     meta: dict[str, Any]
     status: str | None
     """`run.json`'s, or `killed` if that says `running` and nothing is."""
+    has_reference_tools: bool
+    """A page that is open looks for signs of gaming again when this changes."""
 
     @classmethod
     def read(cls, folder: str | Path) -> About:
         run = benchmax.Run(folder)
-        if run.meta.get("status") != "running" or _is_being_written(run.folder):
-            return cls(run.folder, run.meta, run.meta.get("status"))
-        meta = benchmax.Run(folder).meta  # It may have ended just now.
-        return cls(run.folder, meta, "killed" if meta.get("status") == "running" else meta.get("status"))
+        status = run.meta.get("status")
+        if status == "running" and not _is_being_written(run.folder):
+            run = benchmax.Run(folder)  # It may have ended just now.
+            status = "killed" if run.meta.get("status") == "running" else run.meta.get("status")
+        return cls(run.folder, run.meta, status, (run.folder / "reference_tools.json").exists())
 
     @property
     def name(self) -> str:
