@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import hashlib
+import contextlib
+import itertools
 import math
+import operator
 import os
-from collections import Counter
+from array import array
 from collections.abc import Sequence
 from typing import Any
 
 import attrs
-import msgspec
 
 import benchmax
 from benchmax_view._index import RunIndex
 from benchmax_view._messages import snippet
+from benchmax_view._pairs import Pairs
 from benchmax_view._statistics import estimate_difference, mean, sign_test
 
 _SIGNIFICANT = 0.05
@@ -51,7 +53,18 @@ class Flip:
 
 @attrs.frozen(kw_only=True)
 class Comparison:
-    """B against A. `differences` starts with `metric`, which the counts and the flips are about."""
+    """B against A. `to_json()` is what `benchmax compare --json` prints.
+
+    Attributes:
+        a, b: Each run's `name`, `env` and `model`.
+        metric, threshold: The reward that the counts and the flips are about, and where it flips.
+        conclusion, warnings: Sentences to read.
+        paired: The examples that both runs scored. Each is `better`, `worse` or the `same` in B.
+        sign_test_p: The chance of a split as uneven as `better` to `worse`, if neither run were better.
+        differences: For each reward, `metric` first: its `name`, the means `a` and `b`, their difference `mean`
+            with Student's 95% interval from `low` to `high`, the number of `examples`, and whether it is `conclusive`.
+        gained, lost: Every flip: `example_id_a`, `example_id_b`, `source_id`, `prompt`, and the means `a` and `b`.
+    """
 
     a: dict[str, str | None]
     b: dict[str, str | None]
@@ -86,87 +99,71 @@ def compare(
     runs = RunIndex(os.fspath(a)), RunIndex(os.fspath(b))
     for run in runs:
         run.refresh()
-    return compare_runs(*runs, reward=reward, threshold=threshold)
+    return compare_runs(*runs, reward=reward, threshold=threshold)[0]
 
 
 def compare_runs(
-    a: RunIndex, b: RunIndex, *, reward: str | None = None, threshold: float = 0.5
-) -> Comparison:
+    a: RunIndex, b: RunIndex, *, reward: str | None, threshold: float, most_flips: int | None = None
+) -> tuple[Comparison, int, int]:
+    """Return a comparison that lists `most_flips` each way, and how many examples in all were gained and lost."""
     if not math.isfinite(threshold):
         raise benchmax.UsageError(f"The threshold must be a finite number, not {threshold}.")
-    names_a, names_b = a.reward_names, b.reward_names
-    shared = [name for name in names_a if name in names_b]
+    shared = [name for name in a.reward_names if name in b.reward_names]
     if reward is not None and reward not in shared:
         raise benchmax.UsageError(f"The runs do not both have a reward {reward!r}. They share: {shared}.")
-    pairs, warnings = _pair(a, b)
-    if names_a and names_b and (unshared := sorted(set(names_a) ^ set(names_b))):
-        warnings.append(f"Only one run has the rewards {', '.join(unshared)}.")
-    columns = [("total", "reward"), *((name, f"rewards.{name}") for name in shared)]
-    columns.insert(0, columns.pop(0 if reward is None else 1 + shared.index(reward)))
-    tables = [_paired_means(a, b, pairs, key) for _, key in columns]
-    main = tables[0]
-    if len(main) < len(pairs):
-        warnings.append(f"Examples left out because a run did not score them: {len(pairs) - len(main):,}.")
-    better, worse = _changes(main)
-    differences = [
-        _difference(name, table) for (name, _), table in zip(columns, tables, strict=True) if table
-    ]
-    flipped = [name for name, (x, y) in main.items() if (x >= threshold) != (y >= threshold)]
-    flipped.sort(key=lambda name: (-abs(main[name][1] - main[name][0]), name))
-    gained = [name for name in flipped if main[name][1] >= threshold]
-    lost = [name for name in flipped if main[name][1] < threshold]
-    first = dict(a.sql("SELECT example, min(n) FROM rollouts GROUP BY example"))
-
-    def flips(names: Sequence[str]) -> list[Flip]:
-        return [
-            Flip(
-                example_id_a=row.example,
-                example_id_b=pairs[row.example],
-                source_id=row.source,
-                prompt=snippet(line.messages[: line.prompt_length], "user"),
-                a=main[row.example][0],
-                b=main[row.example][1],
-            )
-            for row, line in a.load(first[name] for name in names)
-        ]
-
-    return Comparison(
+    others = [("total", "reward"), *((name, f"rewards.{name}") for name in shared)]
+    name, key = others.pop(0 if reward is None else 1 + shared.index(reward))
+    with contextlib.closing(Pairs(a, b)) as pairs:
+        in_a, in_b = pairs.measure(key)
+        gained, lost = (
+            _flips(a, list(itertools.islice(pairs.flips(threshold, gained=way), most_flips)))
+            for way in (True, False)
+        )
+        differences = [_difference(name, in_a, in_b)] if in_a else []
+        for name, key in others if in_a else ():
+            if (means := pairs.measure(key))[0]:
+                differences.append(_difference(name, *means))
+    warnings = a.about.differences(b.about) + pairs.warnings + _left_out(a, b)
+    if len(in_a) < pairs.count:
+        warnings.append(f"Examples left out because a run did not score them: {pairs.count - len(in_a):,}.")
+    better, worse = _changes(in_a, in_b)
+    comparison = Comparison(
         a={"name": a.about.name, "env": a.about.env, "model": a.about.model},
         b={"name": b.about.name, "env": b.about.env, "model": b.about.model},
         metric=reward or "reward",
         threshold=threshold,
-        warnings=a.about.differences(b.about) + warnings,
-        conclusion=_conclusion(differences[0], better, worse) if main else "Nothing to compare",
-        paired=len(main),
+        warnings=warnings,
+        conclusion=_conclusion(differences[0], better, worse) if in_a else "Nothing to compare",
+        paired=len(in_a),
         better=better,
         worse=worse,
-        same=len(main) - better - worse,
+        same=len(in_a) - better - worse,
         sign_test_p=sign_test(better, worse),
-        differences=differences if main else [],
-        gained=flips(gained),
-        lost=flips(lost),
+        differences=differences,
+        gained=gained,
+        lost=lost,
     )
+    gains = sum(x < threshold <= y for x, y in zip(in_a, in_b, strict=True))
+    losses = sum(y < threshold <= x for x, y in zip(in_a, in_b, strict=True))
+    return comparison, gains, losses
 
 
-def _pair(a: RunIndex, b: RunIndex) -> tuple[dict[str, str], list[str]]:
-    """Return B's example id for each of A's, and what differs in the data."""
-    prints_a, prints_b = _fingerprints(a), _fingerprints(b)
-    ids_a, ids_b = (set(_example_ids(run)) for run in (a, b))
-    pairs = {name: name for name in sorted(ids_a & ids_b)}
+def _flips(a: RunIndex, found: list[tuple[int, str, float, float]]) -> list[Flip]:
+    return [
+        Flip(
+            example_id_a=row.example,
+            example_id_b=id_b,
+            source_id=row.source,
+            prompt=snippet(line.messages[: line.prompt_length], "user"),
+            a=x,
+            b=y,
+        )
+        for (_, id_b, x, y), (row, line) in zip(found, a.load(flip[0] for flip in found), strict=True)
+    ]
+
+
+def _left_out(a: RunIndex, b: RunIndex) -> list[str]:
     warnings = []
-    if not pairs:
-        # An id depends on the environment's name, so a renamed environment shares none.
-        by_prompt_a, by_prompt_b = _by_prompt(prints_a), _by_prompt(prints_b)
-        pairs = {name: by_prompt_b[key] for key, name in by_prompt_a.items() if key in by_prompt_b}
-        if pairs:
-            warnings.append("The runs share no example ids, so examples were paired by their prompts.")
-    if len(pairs) < max(len(ids_a), len(ids_b)):
-        only_a, only_b = len(ids_a) - len(pairs), len(ids_b) - len(pairs)
-        warnings.append(f"The data differ. Examples left out: {only_a:,} only in A, {only_b:,} only in B.")
-    both = [(prints_a[x], prints_b[y]) for x, y in pairs.items() if x in prints_a and y in prints_b]
-    for position, part in enumerate(("prompt", "ground truth")):
-        if changed := sum(x[position] != y[position] for x, y in both):
-            warnings.append(f"The data differ. Paired examples with another {part}: {changed:,}.")
     for letter, run in zip("AB", (a, b), strict=True):
         if unscored := run.tallies.causes.total():
             warnings.append(
@@ -174,37 +171,14 @@ def _pair(a: RunIndex, b: RunIndex) -> tuple[dict[str, str], list[str]]:
             )
         if run.damaged:
             warnings.append(f"Damaged lines in {letter}, left out: {run.damaged:,}.")
-    return pairs, warnings
+    if a.reward_names and b.reward_names and (unshared := sorted({*a.reward_names} ^ {*b.reward_names})):
+        warnings.append(f"Only one run has the rewards {', '.join(unshared)}.")
+    return warnings
 
 
-def _example_ids(run: RunIndex) -> list[str]:
-    return [name for (name,) in run.sql("SELECT DISTINCT example FROM rollouts")]
-
-
-def _fingerprints(run: RunIndex) -> dict[str, tuple[bytes, bytes]]:
-    def digest(value: object) -> bytes:
-        return hashlib.blake2b(msgspec.json.encode(value, order="sorted"), digest_size=12).digest()
-
-    examples = run.examples(_example_ids(run))
-    return {example.id: (digest(example.messages), digest(example.ground_truth)) for example in examples}
-
-
-def _by_prompt(prints: dict[str, tuple[bytes, bytes]]) -> dict[bytes, str]:
-    """Map prompts to ids. A prompt that several examples share identifies none of them."""
-    counts = Counter(prompt for prompt, _ in prints.values())
-    return {prompt: name for name, (prompt, _) in prints.items() if counts[prompt] == 1}
-
-
-def _paired_means(
-    a: RunIndex, b: RunIndex, pairs: dict[str, str], key: str
-) -> dict[str, tuple[float, float]]:
-    in_a, in_b = (dict(run.means_by_example(key)) for run in (a, b))
-    return {x: (in_a[x], in_b[y]) for x, y in pairs.items() if x in in_a and y in in_b}
-
-
-def _changes(table: dict[str, tuple[float, float]]) -> tuple[int, int]:
+def _changes(in_a: Sequence[float], in_b: Sequence[float]) -> tuple[int, int]:
     """Count the examples that got better, and those that got worse."""
-    rises = [y > x for x, y in table.values() if not math.isclose(x, y, abs_tol=1e-12)]
+    rises = [y > x for x, y in zip(in_a, in_b, strict=True) if not math.isclose(x, y, abs_tol=1e-12)]
     return sum(rises), len(rises) - sum(rises)
 
 
@@ -213,12 +187,18 @@ def _too_few(better: int, worse: int) -> bool:
     return better + worse < 30 and sign_test(better, worse) >= _SIGNIFICANT
 
 
-def _difference(name: str, table: dict[str, tuple[float, float]]) -> Difference:
-    centre, low, high = estimate_difference([y - x for x, y in table.values()])
-    a, b = (mean(side) for side in zip(*table.values(), strict=True))
-    clear = low is not None and high is not None and not low <= 0 <= high and not _too_few(*_changes(table))
+def _difference(name: str, in_a: Sequence[float], in_b: Sequence[float]) -> Difference:
+    centre, low, high = estimate_difference(array("d", map(operator.sub, in_b, in_a)))
+    excludes_0 = low is not None and high is not None and not low <= 0 <= high
     return Difference(
-        name=name, a=a, b=b, mean=centre, low=low, high=high, examples=len(table), conclusive=clear
+        name=name,
+        a=mean(in_a),
+        b=mean(in_b),
+        mean=centre,
+        low=low,
+        high=high,
+        examples=len(in_a),
+        conclusive=excludes_0 and not _too_few(*_changes(in_a, in_b)),
     )
 
 

@@ -157,10 +157,9 @@ class RunIndex:
         """Read rollouts from the run's file, by their numbers."""
         query = "SELECT n, flat, start, size FROM rollouts WHERE n = ?"
         places = [place for n in numbers for place in self.sql(query, n)]
-        if places:
-            for (n, flat, *_), raw in zip(places, self.file.read_many(p[2:] for p in places), strict=True):
-                line = decode_line(raw)
-                yield msgspec.structs.replace(row_of(line), n=n, flat=bool(flat)), line
+        for (n, flat, *_), raw in zip(places, self.file.read_many(p[2:] for p in places), strict=True):
+            line = decode_line(raw)
+            yield msgspec.structs.replace(row_of(line), n=n, flat=bool(flat)), line
 
     def siblings(self, group: str) -> Sequence[int]:
         first, last = self.sql("SELECT first, last FROM groups WHERE id = ?", group).fetchone() or (1, 0)
@@ -177,9 +176,8 @@ class RunIndex:
             except (ValueError, RecursionError):
                 continue
         query = "SELECT start, size FROM examples WHERE id = ?"
-        if places := [place for name in ids for place in self.sql(query, name)]:
-            for raw in self._example_file.read_many(places):
-                yield benchmax.Example.from_json(msgspec.json.decode(raw))
+        for raw in self._example_file.read_many(place for name in ids for place in self.sql(query, name)):
+            yield benchmax.Example.from_json(msgspec.json.decode(raw))
 
 
 @functools.lru_cache(maxsize=1024)

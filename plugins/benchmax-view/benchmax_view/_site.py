@@ -5,8 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping, Sequence
 
-import attrs
-
 from benchmax_view._compare import compare_runs
 from benchmax_view._detail import details, list_rows
 from benchmax_view._index import RunIndex
@@ -63,9 +61,10 @@ class Site:
 
     def _comparison(self) -> Json:
         a, b = (self.shelf.runs[key] for key in self.shelf.compared or ())
-        whole = compare_runs(a, b, reward=self._reward, threshold=self._threshold)
-        shown = attrs.evolve(whole, gained=whole.gained[:MOST_FLIPS], lost=whole.lost[:MOST_FLIPS])
-        return {**shown.to_json(), "gained_count": len(whole.gained), "lost_count": len(whole.lost)}
+        comparison, gains, losses = compare_runs(
+            a, b, reward=self._reward, threshold=self._threshold, most_flips=MOST_FLIPS
+        )
+        return {**comparison.to_json(), "gained_count": gains, "lost_count": losses}
 
     def _visits(self, example: str) -> Json:
         found = visits(self.shelf, example)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
@@ -55,8 +56,8 @@ def _sample(
     groups = run.sql(
         f"SELECT first, max(n), example FROM rollouts GROUP BY first ORDER BY {SHUFFLED.format('first')}"
     )
-    chosen = sorted(
-        groups, key=lambda g: (ranks.get(g[2], len(ranks)), telling.isdisjoint(range(g[0], g[1] + 1)))
+    chosen = heapq.nsmallest(
+        limit, groups, key=lambda g: (ranks.get(g[2], len(ranks)), telling.isdisjoint(range(g[0], g[1] + 1)))
     )
     taken: list[list[Json]] = []
     count = size = 0

@@ -35,7 +35,9 @@ def estimate_difference(differences: Collection[float]) -> Estimate:
     _, low, high = estimate(difference - centre for difference in differences)
     if low is None or high is None:
         return centre, None, None
-    return (centre, centre, centre) if len(set(differences)) == 1 else (centre, centre + low, centre + high)
+    if min(differences) == max(differences):
+        return centre, centre, centre
+    return centre, centre + low, centre + high
 
 
 def histogram(run: RunIndex, key: str) -> list[dict[str, Any]]:

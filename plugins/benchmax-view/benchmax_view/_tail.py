@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -46,8 +47,11 @@ class Tail:
         return next(self.read_many([(offset, size)]))
 
     def read_many(self, places: Iterable[tuple[int, int]]) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
+        """With no places, the file need not exist."""
+        with contextlib.ExitStack() as stack:
+            file = None
             for offset, size in places:
+                file = file or stack.enter_context(self.path.open("rb"))
                 file.seek(offset)
                 yield file.read(size)
 

@@ -18,9 +18,8 @@ class Tallies:
         self.stops: Counter[str] = Counter()
         self.causes: Counter[str] = Counter()
         self.parts: Counter[str] = Counter()
-        self.latest_failures: dict[
-            str, tuple[int, str]
-        ] = {}  # For each cause, a rollout's number and message.
+        # For each cause, a rollout's number and its error's message.
+        self.latest_failures: dict[str, tuple[int, str]] = {}
         self.tool_calls: Counter[str] = Counter()
         self.tool_users: Counter[str] = Counter()
         self.tool_errors: Counter[str] = Counter()
