@@ -9,14 +9,14 @@ from typing import Any, Self
 
 import benchmax
 from benchmax import Conversation, Reply, Rollout, StopReason, UsageError
-from benchmax.utils import TimeLimit, clock_stopped
+from benchmax.utils import TimeLimit, clock_stopped, text_of
 
 from ._command import Command
 from ._function import Function
 from ._gateway import Gateway
 from ._line import Line
 from ._task import Ending, task_text
-from ._wire import text_in, warn_once
+from ._wire import warn_once
 
 _NO_CALLS = (
     "The agent finished without one call through the gateway, so its reward says nothing of the model. "
@@ -84,8 +84,8 @@ class Agent(benchmax.Player):
         was_answered = rollout.usage["turns"] > turns
         if ending.failure:
             rollout.log(f"The agent failed. {ending.failure}")
-            if line._excuse or not (rollout.usage["turns"] or line.limit_met):
-                cause = line._excuse or "It failed before the model had said anything."
+            if line._reason_not_to_score or not (rollout.usage["turns"] or line.limit_met):
+                cause = line._reason_not_to_score or "It failed before the model had said anything."
                 return rollout.fail("agent", AgentError(f"{ending.cause.rstrip('.')}. {cause}"))
             if not rollout.usage["turns"]:
                 return rollout.stop(line.limit_met or StopReason.AGENT_CRASHED)
@@ -119,12 +119,12 @@ def _main_first(conversations: Sequence[Conversation], rollout: Rollout) -> list
         [m for m in rollout.messages[: rollout.prompt_length] if m["role"] == "user"][-1:]
     ).strip()
     last = rollout.messages[-1]
-    final = text_in(last.get("content")).strip() if last["role"] == "assistant" else ""
+    final = text_of(last.get("content")).strip() if last["role"] == "assistant" else ""
 
     def claim(conversation: Conversation) -> tuple[bool, bool]:
         prompt = conversation.messages[: conversation.prompt_length]
-        said = text_in(conversation.messages[-1]["content"]).strip()
-        return bool(final) and said == final, any(asked in text_in(m.get("content")) for m in prompt)
+        said = text_of(conversation.messages[-1]["content"]).strip()
+        return bool(final) and said == final, any(asked in text_of(m.get("content")) for m in prompt)
 
     main = max(reversed(conversations), key=claim)
     return [main, *(other for other in conversations if other is not main)]

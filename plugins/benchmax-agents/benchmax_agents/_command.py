@@ -11,14 +11,14 @@ from pathlib import Path
 
 from benchmax import EnvAuth, StaticBearerAuth, UsageError
 
-from ._task import QUIET, Ending, require_text, task_text
+from ._task import NO_TELEMETRY, Ending, require_text, task_text
 from ._wire import Json
 
 _KEEPER = str(Path(__file__).with_name("_keeper.py"))
 _MAX_REPLY_BYTES = 2**20
 _MAX_ERROR_BYTES = 2000
 # Each of these would take a client past the gateway, or give it a second key.
-_RIVALS = ("ANTHROPIC_AUTH_TOKEN", "OPENAI_ADMIN_KEY")
+_OTHER_KEYS = ("ANTHROPIC_AUTH_TOKEN", "OPENAI_ADMIN_KEY")
 
 
 class Command:
@@ -78,13 +78,13 @@ async def _end_of(stream: asyncio.StreamReader, most: int) -> str:
 def _environment(variables: Mapping[str, str], policy: object) -> dict[str, str]:
     """Return this process's variables, less any that holds the policy's key, and with the rollout's own."""
     real_key = _key_of(policy)
-    inherited = {n: v for n, v in os.environ.items() if n not in _RIVALS and v.strip() != real_key}
+    inherited = {n: v for n, v in os.environ.items() if n not in _OTHER_KEYS and v.strip() != real_key}
     # Older clients, LangChain and LiteLLM read these first.
     aliases = {"OPENAI_API_BASE": variables["OPENAI_BASE_URL"]}
     aliases |= dict.fromkeys(["ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"], variables["ANTHROPIC_BASE_URL"])
     direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
     proxies = {} if direct.startswith("*,") else {"no_proxy": direct, "NO_PROXY": direct}
-    return QUIET | inherited | aliases | proxies | dict(variables)
+    return NO_TELEMETRY | inherited | aliases | proxies | dict(variables)
 
 
 def _key_of(policy: object) -> str | None:

@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 
 from benchmax import Conversation, Sample, Segment, StopReason
-from benchmax.utils import extend_segments, make_call
+from benchmax.utils import extend_segments, make_call, text_of
 
-from ._wire import Call, Json, text_in
+from ._wire import Call, Json
 
 
 @attrs.define(eq=False)
@@ -113,7 +113,7 @@ def _gist(message: Json) -> object:
     parts = content if isinstance(content, list) else ()
     images = tuple(str(part["image_url"]) for part in parts if part.get("type") == "image_url")
     called = json.dumps([*map(well_formed, calls)], sort_keys=True) if calls else ""
-    return message["role"], text_in(content).strip(), images, called
+    return message["role"], text_of(content).strip(), images, called
 
 
 def _ids(message: Json) -> list[Any]:

@@ -14,7 +14,7 @@ from typing import Any
 from benchmax import DefinitionError, UsageError
 from benchmax.utils import LoopThread, await_on, in_thread, load_named
 
-from ._task import QUIET, Ending, require_text, task_text
+from ._task import NO_TELEMETRY, Ending, require_text, task_text
 from ._wire import Json, warn_once
 
 _SHORT_NAMES = {"base_url": "openai_base_url", "api_key": "openai_api_key", "mcp_url": "benchmax_mcp_url"}
@@ -30,7 +30,7 @@ _NAMES = (
 
 class Function:
     def __init__(self, function: str | Callable[..., Any]) -> None:
-        for name, value in QUIET.items():
+        for name, value in NO_TELEMETRY.items():
             os.environ.setdefault(name, value)
         self.name = function if isinstance(function, str) else getattr(function, "__name__", "function")
         self._function = _load(function) if isinstance(function, str) else function

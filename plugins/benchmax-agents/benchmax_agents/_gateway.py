@@ -93,7 +93,7 @@ class Gateway:
             return await self._route(request, path.removeprefix("/v1"), key)
         except Refusal as refusal:
             if isinstance(refusal, Unsupported):
-                self._line(key)._excuse = str(refusal)
+                self._line(key)._reason_not_to_score = str(refusal)
             form = _anthropic.error if "/messages" in path else _chat.error
             return _json(form(refusal), refusal.status)
 

@@ -13,10 +13,10 @@ import attrs
 
 import benchmax
 from benchmax import Conversation, Reply, Request, StopReason, ToolResult
-from benchmax.utils import clock_stopped, make_call
+from benchmax.utils import clock_stopped, make_call, text_of
 
 from ._conversations import Conversations, Turn
-from ._wire import Answer, Call, Json, Refusal, new_id, text_in
+from ._wire import Answer, Call, Json, Refusal, checked, new_id
 
 T = TypeVar("T")
 _ENDINGS = {None: "stop", StopReason.CONTENT_FILTER: "content_filter"}
@@ -59,7 +59,7 @@ class Line:
         self._tool_runs: dict[Hashable, asyncio.Task[ToolResult]] = {}
         self._fatal: benchmax.FatalError | None = None
         # Why a failure of the agent's would now not be the model's doing. The model's next reply clears it.
-        self._excuse: str | None = None
+        self._reason_not_to_score: str | None = None
 
     @property
     def conversations(self) -> list[Conversation]:
@@ -71,7 +71,7 @@ class Line:
 
     async def _complete(self, call: Call) -> Answer:
         rollout = self._rollout
-        turn = self._conversations.begin(_checked(call))
+        turn = self._conversations.begin(checked(call))
         if rollout.usage["turns"] + self.in_flight >= rollout.env.max_turns:
             rollout.stop(StopReason.MAX_TURNS_EXCEEDED)
         if rollout.done or self._fatal:
@@ -85,7 +85,7 @@ class Line:
         except asyncio.CancelledError:
             waited = time.monotonic() - began
             if waited > _SHORTEST_CLIENT_TIMEOUT_SECONDS and rollout.usage["turns"] == turns:
-                self._excuse = f"It gave up on the model after {waited:.0f} seconds."
+                self._reason_not_to_score = f"It gave up on the model after {waited:.0f} seconds."
             raise
         finally:
             self._asking.remove(task)
@@ -100,7 +100,7 @@ class Line:
         try:
             with clock_stopped():
                 reply = await self._policy(request)
-            self.limit_met, self._excuse = reply.cut_short_by(), None
+            self.limit_met, self._reason_not_to_score = reply.cut_short_by(), None
             kept, written = self._message(reply, has_tools=bool(call.tools))
         except benchmax.ContextExceeded as error:
             self.limit_met = StopReason.CONTEXT_EXCEEDED
@@ -118,7 +118,7 @@ class Line:
         """Return a reply as the transcript keeps it, and as the agent gets it, with any broken arguments."""
         message: Json = {"content": None, **reply.message, "role": "assistant"}
         calls = message.pop("tool_calls", None) or []
-        if not calls and has_tools and "<tool_call>" in (text := text_in(message["content"])):
+        if not calls and has_tools and "<tool_call>" in (text := text_of(message["content"])):
             rest, found = benchmax.text_calls(text, self._rollout.env.thinking_marks)
             calls = [{"function": {"name": name, "arguments": raw}} for _, name, raw in found]
             message["content"] = (rest or None) if found else text
@@ -186,28 +186,3 @@ class Line:
         # A call of one of the environment's tools has been counted as it ran, and was also one of the model's.
         usage = self._rollout.usage
         usage["tool_calls"] = max(usage["tool_calls"], len(self._call_ids))
-
-
-def _checked(call: Call) -> Call:
-    """Refuse here what a policy would choke on, since a policy's failure is taken for ours."""
-    sampling = dict(call.sampling)
-    if not call.messages:
-        raise Refusal("A request needs at least one message.")
-    for message in call.messages:
-        content = message.get("content")
-        if message["role"] not in ("system", "user", "assistant", "tool"):
-            raise Refusal(f"A message cannot have the role {message['role']!r:.80}.")
-        if not isinstance(text_in(content) if isinstance(content, list) else content, str | None):
-            raise Refusal("A message's content is text or a list of parts.")
-    if not all(isinstance(tool["function"]["name"], str) for tool in call.tools):
-        raise Refusal("A tool's name is text.")
-    if not isinstance(limit := sampling.get("max_tokens", 1), int) or limit < 1:
-        raise Refusal("The limit on a reply's tokens is a whole number from 1 up.")
-    stop = sampling.pop("stop", ())
-    if stops := [text for text in ([stop] if isinstance(stop, str) else stop) if text]:
-        sampling["stop"] = stops
-    if not all(isinstance(text, str) for text in stops):
-        raise Refusal("A stop sequence is text.")
-    for name in () if call.tools else ("tool_choice", "parallel_tool_calls"):
-        sampling.pop(name, None)  # A server refuses these in a request that has no tools.
-    return Call(messages=call.messages, tools=call.tools, sampling=sampling)

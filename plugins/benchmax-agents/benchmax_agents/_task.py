@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import attrs
 
 from benchmax import UsageError
+from benchmax.utils import text_of
 
-from ._wire import Json, text_in
+from ._wire import Json
 
 # The Agents SDK would send every transcript to OpenAI. A user who sets the variable keeps their own value.
-QUIET = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
+NO_TELEMETRY = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
 
 
 @attrs.frozen(kw_only=True)
@@ -29,7 +30,7 @@ class Ending:
 def task_text(messages: Sequence[Json]) -> str:
     """Return the system prompt and the question as one text. In a dialogue, each message names its speaker."""
     said = [
-        (m["role"], text) for m in messages if m["role"] != "tool" and (text := text_in(m.get("content")))
+        (m["role"], text) for m in messages if m["role"] != "tool" and (text := text_of(m.get("content")))
     ]
     if any(role == "assistant" for role, _ in said):
         return "\n\n".join(

@@ -12,10 +12,12 @@ from typing import Any
 import attrs
 import msgspec
 
+from benchmax.utils import text_of
+
 Json = dict[str, Any]
 logger = logging.getLogger("benchmax.agents")
 
-# These are about the vendor's books, or about the model that the agent was written for, which does not answer.
+# These are about the vendor's billing and storage, or tuned for a model that is not the one that answers.
 NOT_FOR_THE_POLICY = frozenset(
     """model stream stream_options user metadata store service_tier safety_identifier prompt_cache_key
     prompt_cache_retention cache_control include truncation reasoning reasoning_effort thinking verbosity""".split()  # noqa: SIM905
@@ -58,13 +60,33 @@ class Answer:
 
     @property
     def text(self) -> str:
-        return text_in(self.message.get("content"))
+        return text_of(self.message.get("content"))
 
 
-def text_in(content: Any) -> str:
-    if not isinstance(content, list):
-        return str(content or "")
-    return "".join(part.get("text", "") for part in content if part.get("type") == "text")
+def checked(call: Call) -> Call:
+    """Refuse here what a policy would choke on, since a policy's failure is taken for ours."""
+    sampling = dict(call.sampling)
+    if not call.messages:
+        raise Refusal("A request needs at least one message.")
+    for message in call.messages:
+        content = message.get("content")
+        if message["role"] not in ("system", "user", "assistant", "tool"):
+            raise Refusal(f"A message cannot have the role {message['role']!r:.80}.")
+        texts = [part.get("text", "") for part in content] if isinstance(content, list) else [content]
+        if not all(isinstance(text, str | None) for text in texts):
+            raise Refusal("A message's content is text or a list of parts.")
+    if not all(isinstance(tool["function"]["name"], str) for tool in call.tools):
+        raise Refusal("A tool's name is text.")
+    if not isinstance(limit := sampling.get("max_tokens", 1), int) or limit < 1:
+        raise Refusal("The limit on a reply's tokens is a whole number from 1 up.")
+    stop = sampling.pop("stop", ())
+    if stops := [text for text in ([stop] if isinstance(stop, str) else stop) if text]:
+        sampling["stop"] = stops
+    if not all(isinstance(text, str) for text in stops):
+        raise Refusal("A stop sequence is text.")
+    for name in () if call.tools else ("tool_choice", "parallel_tool_calls"):
+        sampling.pop(name, None)  # A server refuses these in a request that has no tools.
+    return Call(messages=call.messages, tools=call.tools, sampling=sampling)
 
 
 def joined_parts(parts: list[Json]) -> str | list[Json]:

@@ -16,7 +16,7 @@ import attrs
 import benchmax
 from benchmax.utils import load_named
 
-_QUIET = {
+_NO_TELEMETRY = {
     "FASTMCP_CHECK_FOR_UPDATES": "off",
     "GRADIO_ANALYTICS_ENABLED": "False",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -48,7 +48,7 @@ class Bridge(benchmax.Env):
                 "of benchmax-bridges. In a checkout: pip install . ./plugins/benchmax-sandbox "
                 f"'./plugins/benchmax-bridges[{self.name}]'"
             )
-        for name, value in _QUIET.items():
+        for name, value in _NO_TELEMETRY.items():
             os.environ.setdefault(name, value)
         self._imports += (module,)
 
@@ -78,7 +78,7 @@ def did_you_mean(wanted: str, known: Iterable[str]) -> str:
     return f"There are {', '.join(names[:12]) or 'none'}{', and more' * (len(names) > 12)}."
 
 
-def the_one(file_or_module: object, wanted: str | None, found: dict[str, object], kind: str) -> object:
+def named_or_only(file_or_module: object, wanted: str | None, found: dict[str, object], kind: str) -> object:
     """Return the object that the user named among those `found` in a module, or else the only one."""
     if wanted is None and len(found) == 1:
         return next(iter(found.values()))

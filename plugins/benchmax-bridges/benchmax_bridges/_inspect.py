@@ -9,7 +9,7 @@ from typing import Any
 
 import benchmax
 
-from ._bridge import the_one
+from ._bridge import named_or_only
 from ._peer_loop import Ask, PeerLoopEnv, Verdict
 
 _NEEDS_A_SANDBOX = "needs Inspect's sandbox, which benchmax does not start. For container tasks, use harbor."
@@ -17,6 +17,8 @@ _NEEDS_A_SANDBOX = "needs Inspect's sandbox, which benchmax does not start. For 
 
 class Inspect(PeerLoopEnv):
     """An Inspect task. Its solver plays against our policy, and its scorer gives the reward.
+
+    `--data` replaces the task's samples, and `info["scores"]` keeps every scorer's value.
 
     Args:
         task: A registered name such as `inspect_evals/gsm8k`, or `file.py[@function]`.
@@ -56,7 +58,7 @@ class Inspect(PeerLoopEnv):
             found = {
                 key: value for key, value in vars(file.module).items() if is_registry_object(value, "task")
             }
-            function = the_one(file.path, file.name, found, "@task")
+            function = named_or_only(file.path, file.name, found, "@task")
         elif function := registry_lookup("task", name):
             self._imports += (function.__module__,)
         else:
@@ -72,7 +74,7 @@ class Inspect(PeerLoopEnv):
         return map(_example_of, self._task.dataset)
 
     async def lifespan(self) -> AsyncIterator[None]:
-        await self._rehearse(_example_of(self._task.dataset[0]))
+        await self._try_one_episode(_example_of(self._task.dataset[0]))
         yield
 
     async def _play(self, example: benchmax.Example, ask: Ask) -> Verdict:

@@ -15,9 +15,10 @@ import attrs
 
 import benchmax
 
-from ._bridge import the_one
-from ._openenv_sessions import InProcess, Json, Server, Source, Step
-from ._seeded import Seeded, note_told, require_same_episode, seed_of
+from ._bridge import named_or_only
+from ._openenv_local import InProcess
+from ._openenv_server import Json, Server, Step
+from ._seeded import Seeded, note_observation, require_same_episode, seed_of
 
 logger = logging.getLogger("benchmax.bridges")
 # The titles that a server gives its action's schema when the real actions are MCP tools.
@@ -26,7 +27,7 @@ _MCP_ACTIONS = ("Action", "CallToolAction", "ListToolsAction")
 
 @attrs.frozen
 class _Opened:
-    source: Source
+    source: InProcess | Server
     action_schema: Json
 
 
@@ -79,7 +80,7 @@ class OpenEnv(Seeded):
             for key, value in vars(module).items()
             if inspect.isclass(value) and issubclass(value, Environment) and not inspect.isabstract(value)
         }
-        cls: Any = the_one(place, wanted or None, found, "OpenEnv environment")
+        cls: Any = named_or_only(place, wanted or None, found, "OpenEnv environment")
         if not cls.SUPPORTS_CONCURRENT_SESSIONS:
             logger.warning(
                 "%s does not set SUPPORTS_CONCURRENT_SESSIONS. Each rollout has its own instance, but if "
@@ -126,7 +127,7 @@ class OpenEnv(Seeded):
 
     async def reward(self, rollout: benchmax.Rollout) -> dict[str, float]:
         require_same_episode(rollout)
-        return {"reward": 0}  # The steps have paid.
+        return {"reward": 0}  # Each step has added its own reward.
 
 
 def _before(prompt: list[Json], observation: str) -> list[Json]:
@@ -157,9 +158,9 @@ def _action_tool(step: Step, schema: Json) -> benchmax.Tool:
 async def _call_tool(step: Step, name: str, rollout: benchmax.Rollout, /, **arguments: Any) -> str:
     seen = await _take(step, rollout, {"type": "call_tool", "tool_name": name, "arguments": arguments})
     if error := seen.get("error"):
-        raise (RuntimeError if error["error_type"] == "transport_error" else benchmax.ToolError)(
-            error["message"]
-        )
+        if error["error_type"] == "transport_error":
+            raise RuntimeError(error["message"])
+        raise benchmax.ToolError(error["message"])
     result = seen.get("result", seen)
     blocks = result.get("content") if isinstance(result, dict) else None
     if isinstance(blocks, list) and all(isinstance(block, dict) and "text" in block for block in blocks):
@@ -174,5 +175,5 @@ async def _take(step: Step, rollout: benchmax.Rollout, action: Json) -> Json:
     if result.get("done"):
         rollout.stop()
     observation: Json = result["observation"]
-    note_told(rollout, observation)
+    note_observation(rollout, observation)
     return observation

@@ -22,7 +22,7 @@ import benchmax
 from benchmax import Rollout
 
 from ._bridge import Bridge
-from ._seeded import note_told, require_same_episode
+from ._seeded import note_observation, require_same_episode
 
 Json = dict[str, Any]
 # Takes messages and tools in OpenAI's form, and returns the completion, or None once the model has no more turns.
@@ -115,7 +115,7 @@ class PeerLoop:
             live = calls[first_live_call:] if is_last and first_live_call is not None else []
             text = benchmax.visible_text(message.get("content"), rollout.env.thinking_marks)
             was_cut = is_last and rollout.stop_reason == benchmax.StopReason.OUTPUT_EXCEEDED
-            handed = [call if call in live and self._fits(call) else _spoilt(call) for call in calls]
+            handed = [call if call in live and self._fits(call) else _made_invalid(call) for call in calls]
             await self.answer(completion_of(text, handed, "length" if was_cut else None))
 
     def _fits(self, call: Json) -> bool:
@@ -151,7 +151,7 @@ class PeerLoop:
         await self._catch_up(rollout)
         if self._waiting is None:
             return None
-        note_told(rollout, self._news)
+        note_observation(rollout, self._news)
         return self._news or "Continue."
 
     async def verdict(self, rollout: Rollout | None) -> Verdict:
@@ -173,7 +173,7 @@ class PeerLoop:
         await asyncio.gather(self._task, return_exceptions=True)
 
 
-def _spoilt(call: Json) -> Json:
+def _made_invalid(call: Json) -> Json:
     """The model is told that this call was refused, so the peer must refuse it too."""
     return call | {"function": call["function"] | {"arguments": "{refused"}}
 
@@ -210,7 +210,7 @@ class PeerLoopEnv(Bridge):
         finally:
             await loop.close()
 
-    async def _rehearse(self, example: benchmax.Example) -> None:
+    async def _try_one_episode(self, example: benchmax.Example) -> None:
         """Play one short episode, so that what cannot be honoured is refused before any model is called."""
         try:
             async with asyncio.timeout(self.reward_timeout_seconds), self._loop_for(example) as loop:

@@ -38,22 +38,22 @@ class Seeded(Bridge):
 
 
 def seed_of(example: benchmax.Example) -> int:
-    """Read the `seed` column, which a table gives as text."""
+    """Read the `seed` column, which a CSV file gives as text."""
     seed = str(example.info.get("seed", "")).strip()
     if not seed.isdecimal():
         raise ValueError(f"a row needs a column named seed with a whole number from 0 up, not {seed!r}")
     return int(seed)
 
 
-def note_told(rollout: benchmax.Rollout, told: Any) -> None:
+def note_observation(rollout: benchmax.Rollout, observation: Any) -> None:
     """Add what the peer has just told the model to a hash that is stored with the outcome."""
-    text = json.dumps([rollout.info.get("told_hash"), told], sort_keys=True, default=str)
-    rollout.info["told_hash"] = hashlib.sha256(text.encode()).hexdigest()[:16]
+    text = json.dumps([rollout.info.get("observations_hash"), observation], sort_keys=True, default=str)
+    rollout.info["observations_hash"] = hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def require_same_episode(rollout: benchmax.Rollout) -> None:
     """On a rescore, refuse to pay for moves that were made in answer to something else."""
-    if rollout.previous_info.get("told_hash") not in (None, rollout.info.get("told_hash")):
+    if rollout.previous_info.get("observations_hash") not in (None, rollout.info.get("observations_hash")):
         raise ValueError(
             f"{rollout.env.name} now answers the stored moves differently, so this episode cannot be scored again."
         )

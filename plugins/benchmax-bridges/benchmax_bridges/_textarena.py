@@ -7,8 +7,8 @@ from typing import Any
 
 import benchmax
 
-from ._arena_table import Table, prepare
-from ._seeded import Seeded, note_told, require_same_episode, seed_of
+from ._seeded import Seeded, note_observation, require_same_episode, seed_of
+from ._textarena_game import RunningGame, prepare
 
 
 class TextArena(Seeded):
@@ -35,7 +35,7 @@ class TextArena(Seeded):
         self._game, self._config = (file.name or "") if file else game, config or {}
         self._players = prepare(self._game, self._config, players)
         # Only now is it known whether this environment has roles.
-        self.__class__ = _Solitaire if self._players == 1 else _Contest
+        self.__class__ = _OnePlayer if self._players == 1 else _SeveralPlayers
 
     def rows(self, split: str) -> Iterator[dict[str, Any]]:
         return ({"seed": seed} for seed in self._seeds(split))
@@ -45,37 +45,37 @@ class TextArena(Seeded):
         label = [{"role": "user", "content": f"{self._game}, seed {seed}"}]
         return benchmax.Example(source_id=f"{self._game}-{seed}", messages=label, info={"seed": seed})
 
-    def provision(self, rollout: benchmax.Rollout) -> Iterator[Table]:
-        table = Table(self._game, self._config, self._players, seed_of(rollout.example))
+    def provision(self, rollout: benchmax.Rollout) -> Iterator[RunningGame]:
+        game = RunningGame(self._game, self._config, self._players, seed_of(rollout.example))
         # With several players, each is told the rules at its first turn.
-        rollout.set_prompt(table.news if self._players == 1 else "")
-        yield table
+        rollout.set_prompt(game.news if self._players == 1 else "")
+        yield game
 
 
-class _Solitaire(TextArena):
+class _OnePlayer(TextArena):
     """A TextArena game for one player."""
 
     def respond(self, rollout: benchmax.Rollout) -> str | None:
-        table = rollout.resource(Table)
-        table.move(rollout.reply)
-        note_told(rollout, table.news)
-        return table.news if table.rewards is None else None
+        game = rollout.resource(RunningGame)
+        game.move(rollout.reply)
+        note_observation(rollout, game.news)
+        return game.news if game.rewards is None else None
 
     def reward(self, rollout: benchmax.Rollout) -> dict[str, float]:
         require_same_episode(rollout)
-        table = rollout.resource(Table)
+        game = rollout.resource(RunningGame)
         if rollout.stop_reason == benchmax.StopReason.FINISHED:
             # A trainer that keeps the transcript itself hands its moves over only now.
             said = [message for message in rollout.completion if message["role"] == "assistant"]
-            for message in said[table.moves :]:
-                if table.rewards is None and not message.get("tool_calls"):
-                    table.move(benchmax.visible_text(message["content"], self.thinking_marks).strip())
-        table.give_up()
-        rollout.info["ending"] = table.reason
-        return {"game": (table.rewards or {})[0]}
+            for message in said[game.moves :]:
+                if game.rewards is None and not message.get("tool_calls"):
+                    game.move(benchmax.visible_text(message["content"], self.thinking_marks).strip())
+        game.give_up()
+        rollout.info["ending"] = game.reason
+        return {"game": (game.rewards or {})[0]}
 
 
-class _Contest(TextArena, benchmax.Game):
+class _SeveralPlayers(TextArena, benchmax.Game):
     """A TextArena game for several players, whose roles are player0, player1 and so on."""
 
     @property
@@ -83,17 +83,15 @@ class _Contest(TextArena, benchmax.Game):
         return [f"player{number}" for number in range(self._players)]
 
     def turn(self, rollout: benchmax.Rollout) -> tuple[str, str] | None:
-        table = rollout.resource(Table)
+        game = rollout.resource(RunningGame)
         if rollout.role is not None:
-            table.move(rollout.reply)
-        return (self.roles[table.player], table.news) if table.rewards is None else None
+            game.move(rollout.reply)
+        return (self.roles[game.player], game.news) if game.rewards is None else None
 
     def reward(self, rollout: benchmax.Rollout) -> dict[str, dict[str, float]]:
-        table = rollout.resource(Table)
+        game = rollout.resource(RunningGame)
         # The limit on turns counts every player's, so reaching it is nobody's loss.
         if rollout.stop_reason != benchmax.StopReason.MAX_TURNS_EXCEEDED:
-            table.give_up()
-        rollout.info["ending"] = table.reason
-        return {
-            role: {"game": (table.rewards or {}).get(number, 0)} for number, role in enumerate(self.roles)
-        }
+            game.give_up()
+        rollout.info["ending"] = game.reason
+        return {role: {"game": (game.rewards or {}).get(number, 0)} for number, role in enumerate(self.roles)}

@@ -162,7 +162,7 @@ class Verifiers(PeerLoopEnv):
         self._episodes = Episodes(self._env)
         async with self._episodes.serving():
             if first is not None:
-                await self._rehearse(first)
+                await self._try_one_episode(first)
             yield
 
     async def _play(self, example: benchmax.Example, ask: Ask) -> Verdict:

@@ -15,15 +15,8 @@ import jsonschema
 _BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _LISTED = ("allOf", "anyOf", "oneOf", "prefixItems")
 _SINGLE = (
-    *(
-        "items",
-        "additionalProperties",
-        "unevaluatedItems",
-        "unevaluatedProperties",
-        "contains",
-        "propertyNames",
-    ),
-    *("not", "if", "then", "else"),
+    *("items", "additionalProperties", "unevaluatedItems", "unevaluatedProperties"),
+    *("contains", "propertyNames", "not", "if", "then", "else"),
 )
 _DATA = ("const", "default", "example", "examples", "dependentRequired", "dependencies")
 # These would choose another draft or another base for references than the ones that the result is written in.

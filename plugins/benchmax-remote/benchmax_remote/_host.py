@@ -99,8 +99,7 @@ class Host:
         self._used, self._digest = time.monotonic(), ""
         self._openenv = None
         if openenv:
-            limits: dict[str, Any] = {"max_bytes": max_body_bytes, "idle_seconds": env.idle_seconds}
-            self._openenv = OpenEnvRoutes(env, seats, self._metrics, **limits)
+            self._openenv = OpenEnvRoutes(env, seats, self._metrics, max_bytes=max_body_bytes)
         self._stack = contextlib.AsyncExitStack()
 
     @property

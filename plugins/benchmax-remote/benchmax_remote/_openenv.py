@@ -11,6 +11,7 @@ import os
 from aiohttp import WSMsgType, web
 
 from benchmax import Delegator, Env, Example, Game, Outcome, Rollout, StartError, UsageError
+from benchmax.utils import text_of
 
 from ._catalog import Catalog
 from ._metrics import Metrics
@@ -52,11 +53,9 @@ class _Unscored(Exception):
 class OpenEnvRoutes:
     """Each connection takes one of the host's slots for as long as it is open."""
 
-    def __init__(
-        self, env: Env, seats: Seats, metrics: Metrics, *, max_bytes: int, idle_seconds: float
-    ) -> None:
+    def __init__(self, env: Env, seats: Seats, metrics: Metrics, *, max_bytes: int) -> None:
         self.env, self.metrics, self._seats, self._catalog = env, metrics, seats, Catalog(env)
-        self._max_bytes, self._idle_seconds = max_bytes, idle_seconds
+        self._max_bytes, self._idle_seconds = max_bytes, env.idle_seconds
         self._unseeded = itertools.count()
 
     async def health(self) -> Json:
@@ -166,7 +165,7 @@ class _Session:
         except StartError as error:
             raise _Unscored(error.outcome) from None
         first = {"example_id": example.id, "tool_definitions": rollout.tool_definitions}
-        return {"observation": _seen(rollout.messages) | first, "reward": None, "done": False}
+        return {"observation": _observation(rollout.messages) | first, "reward": None, "done": False}
 
     async def _step(self, action: Json) -> Json:
         rollout, kind = self._rollout, action.get("type")
@@ -190,7 +189,7 @@ class _Session:
             reply = field(action, "message", str | dict)
             if isinstance(reply, dict):
                 field(reply, "content", str | list, None)
-            observation = _seen(await rollout.step(reply))
+            observation = _observation(await rollout.step(reply))
         self._steps += 1
         if not rollout.done:
             return {"observation": observation, "reward": 0.0, "done": False}
@@ -212,18 +211,9 @@ def require_servable(env: Env) -> None:
         )
 
 
-def _seen(messages: list[Json]) -> Json:
-    parts = [
-        part
-        for message in messages
-        for part in (
-            message["content"] if isinstance(message["content"], list) else [{"text": message["content"]}]
-        )
-    ]
-    return {
-        "text": "\n\n".join(part["text"] for part in parts if part.get("text")),
-        "messages": list(messages),
-    }
+def _observation(messages: list[Json]) -> Json:
+    texts = [text_of(message["content"]) for message in messages]
+    return {"text": "\n\n".join(filter(None, texts)), "messages": list(messages)}
 
 
 def _error(code: str, cause: object) -> Json:

@@ -8,6 +8,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+import benchmax
 from benchmax_judge._judge import SAME_APPROACH
 from benchmax_judge._published._judge import Judge, JudgeError, numbered
 from benchmax_judge._published._rubrics import judge_at
@@ -112,7 +113,8 @@ async def cluster_texts(texts: Sequence[str], config: Any, *, context: str = "")
     judge = judge_at(config.model, config.base_url, config.api_key, config.timeout)
     try:
         return await _by_judge(judge, own or _prompt(texts, context, _INSTRUCTIONS), len(texts), config)
-    except JudgeError:
+    except JudgeError as error:
+        benchmax.log_env(error)  # The config asks for a fallback, and the log says why it was taken.
         return _result([str(n) if config.fallback_on_error == "unique" else "0" for n in range(len(texts))])
 
 

@@ -13,24 +13,24 @@ from typing import Any
 import benchmax
 
 from ._bridge import did_you_mean
-from ._chance import Chance, StandIn, give_own_chance, modules_of
+from ._own_random import OwnRandom, StandIn, modules_of, redirect_random
 
 _MOST_PLAYERS = 15
 _MOST_PASSES = 1000
 
 
-class Table:
+class RunningGame:
     """A game with its own random generator. Its methods block."""
 
     def __init__(self, game: str, config: dict[str, Any], players: int, seed: int) -> None:
         import textarena
 
-        self._chance, self._players = Chance(seed), players
+        self._random, self._players = OwnRandom(seed), players
         self._shown: dict[int, str] = {}
         self.rewards: dict[int, float] | None = None  # Set when the game is over.
         self.reason = ""
         self.moves = 0
-        with self._chance.in_use():
+        with self._random.in_use():
             self._game = textarena.make(game, **config)
             self._game.reset(num_players=players, seed=seed)
             # Some games take no notice of how many players they are given.
@@ -52,7 +52,7 @@ class Table:
         """Play a move. One that crashes the game loses it, or else a model could crash a game that it is losing."""
         mover, self.moves = self.player, self.moves + 1
         try:
-            with self._chance.in_use():
+            with self._random.in_use():
                 done, _ = self._game.step(text)
                 if not done:
                     return self._look()
@@ -92,7 +92,7 @@ def prepare(game: str, config: dict[str, Any], players: int | None) -> int:
             _isolate(entry.partition(":")[0] if isinstance(entry, str) else entry.__module__, game)
             for count in [players] if players else range(1, _MOST_PLAYERS + 1):
                 try:
-                    Table(game, config, count, seed=0)
+                    RunningGame(game, config, count, seed=0)
                 except (AssertionError, ValueError) as error:
                     refusals.append(error)
                 else:
@@ -109,14 +109,14 @@ def _isolate(name: str, game: str) -> None:
             f"The game {game} asks a hosted model to judge it. An outage there would be scored as a lost game."
         )
     for module in [own, *modules_of("textarena")]:
-        give_own_chance(module)
+        redirect_random(module)
         if module is own or module.__name__.startswith("textarena.envs."):
-            vars(module).setdefault("print", _print_aside)
+            vars(module).setdefault("print", _print_to_stderr)
         if inspect.ismodule(nltk := vars(module).get("nltk")):
             vars(module)["nltk"] = StandIn(nltk, download=functools.partial(_download_once, nltk.download))
 
 
-def _print_aside(*values: Any, **settings: Any) -> None:
+def _print_to_stderr(*values: Any, **settings: Any) -> None:
     """Some games print as they are played, and standard output is for results."""
     print(*values, **{"file": sys.stderr, **settings})
 

@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 
-class Chance:
+class OwnRandom:
     """One rollout's generators. They give what the global ones give after `random.seed(seed)`."""
 
     def __init__(self, seed: int) -> None:
@@ -36,7 +36,7 @@ class Chance:
             _current.reset(token)
 
 
-_current: contextvars.ContextVar[Chance | None] = contextvars.ContextVar("chance", default=None)
+_current: contextvars.ContextVar[OwnRandom | None] = contextvars.ContextVar("own_random", default=None)
 
 
 class StandIn:
@@ -49,12 +49,12 @@ class StandIn:
         return getattr(self._module, name)
 
 
-class _Drawing(StandIn):
+class _RandomStandIn(StandIn):
     """Stands in for `random` or `numpy.random`."""
 
     def __getattr__(self, name: str) -> Any:
-        if (chance := _current.get()) is not None:
-            generator = chance.python if self._module is random else chance.numpy
+        if (own := _current.get()) is not None:
+            generator = own.python if self._module is random else own.numpy
             if not name.startswith("_") and hasattr(generator, name):
                 return getattr(generator, name)
         return getattr(self._module, name)
@@ -64,17 +64,17 @@ def modules_of(package: str) -> list[ModuleType]:
     return [module for name, module in list(sys.modules.items()) if f"{name}.".startswith(f"{package}.")]
 
 
-def give_own_chance(module: ModuleType) -> None:
-    """Make a module draw from the `Chance` in use. Doing it twice is harmless."""
+def redirect_random(module: ModuleType) -> None:
+    """Make a module draw from the `OwnRandom` in use. Doing it twice is harmless."""
     numpy = sys.modules.get("numpy")
     for name, value in list(vars(module).items()):
         if value is random or (numpy and value is sys.modules.get("numpy.random", random)):
-            setattr(module, name, _Drawing(value))
+            setattr(module, name, _RandomStandIn(value))
         elif numpy and value is numpy:
-            setattr(module, name, StandIn(numpy, random=_Drawing(numpy.random)))
+            setattr(module, name, StandIn(numpy, random=_RandomStandIn(numpy.random)))
         elif getattr(value, "__self__", None) is random.random.__self__:  # type: ignore[attr-defined]
             setattr(module, name, functools.partial(_draw, value.__name__))  # `from random import choice`
 
 
 def _draw(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return getattr(_Drawing(random), name)(*args, **kwargs)
+    return getattr(_RandomStandIn(random), name)(*args, **kwargs)
