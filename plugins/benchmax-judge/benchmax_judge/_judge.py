@@ -32,6 +32,9 @@ class Judge:
     A task or a response is text, or the steps of an episode. Every method raises `JudgeError` rather
     than guess. Given `keep`, a rollout or outcomes, it stores its verdicts there for `rescore`.
 
+    The response reaches the model as a value in a JSON document, with chat-template tokens escaped. If the endpoint
+    refuses JSON schemas or `temperature`, they are left out from then on. Time in the queue counts towards no limit.
+
     Args:
         model: The model's name at the endpoint.
         base_url: The endpoint, such as http://localhost:8000/v1.

@@ -65,6 +65,8 @@ class _RubricPlugin(JudgePlugin):
 class JudgeReward(_RubricPlugin):
     """A model scores each rollout against rubrics. With none given, it judges correctness.
 
+    Several rubrics also appear as metrics, such as `judge_clear`.
+
     Args:
         name: The reward's name.
     """

@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 class McpTools:
     """Gives an environment the tools of MCP servers. `rollout.resource(Workspace)` is where they run.
 
+    In a config, `python` is the running interpreter, and a server inherits only basic variables such as `PATH` and
+    `HOME`. Every call carries `benchmax/rollout_id` in `_meta`. `info["mcp_failures"]` counts the calls that crashed
+    or hung a server. When a shared server fails, each call under way is repeated on a server of its own, and only one
+    that fails there too is the model's error. A tool's `outputSchema` is not enforced.
+
     Args:
         config: A YAML or JSON file with `mcpServers`, or the same as a mapping.
         allow: The tools that the model gets, by name or glob pattern. By default, all.

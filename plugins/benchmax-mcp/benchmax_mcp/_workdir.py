@@ -40,6 +40,12 @@ _STANDARD_COLUMNS = ("prompt", "question", "problem", "task", "answer")
 class WorkdirEnv(Env):
     """Runs a folder that holds `mcp_config.yaml`, `reward_fn.py` and, optionally, `setup.sh`.
 
+    The folder is copied without its rows and earlier runs, and `${{ sync_workdir }}` is the copy. What `setup.sh`
+    leaves running lasts until the environment closes. The rows may be `tasks.jsonl`, `.json`, `.csv` or `.parquet`.
+    Reward functions are sync or async, and have `log_env` among their globals. If a server fails under one through
+    no fault of the model's, the rollout is unscored even when the function catches that. Before they run, pipes and
+    links to the folder, the data, other workspaces or `/proc` are removed from the workspace.
+
     Args:
         workdir: The folder. By default, a small example.
         allow: The tools that the model gets, by name or glob pattern. By default, all.

@@ -46,7 +46,9 @@ class RayRunner:
 
     Pass it to `benchmax.run` as `runner`.
     Workers call the model themselves, with a copy of the policy. When one dies, Ray starts it again
-    elsewhere and its groups are played again from the beginning.
+    elsewhere and its groups are played again from the beginning. After 5 tries, or 10 minutes with no restart, a
+    group is unscored. The model's key is read on the driver for each group, and trackers get a group's events when
+    it ends. A cluster that is started here has Ray's usage reports and its queries to cloud metadata turned off.
 
     Args:
         env: It travels as a bundle, and is not opened here; only its trackers are.

@@ -25,7 +25,11 @@ _SETTINGS: dict[str, Any] = {"patience_seconds": float, "attempts": int, "same_c
 
 @runtime_checkable
 class Provisioner(Protocol):
-    """A source of hosts. Register the class under `benchmax.provisioners`; its arguments are its options."""
+    """A source of hosts. Register the class under `benchmax.provisioners`; its arguments are its options.
+
+    `--hosts` names one as `NAME:FIRST_OPTION,KEY=VALUE`, or in a YAML file with the key `provisioner` and its
+    options. Ours are `manual`, `local` and `skypilot`.
+    """
 
     def provision(self, env: Env, secret: str, /) -> AbstractAsyncContextManager[Sequence[str]]:
         """Start hosts that serve `env` and accept `secret`, yield their URLs once they answer, then end them."""

@@ -81,6 +81,10 @@ class Machine:
     It needs user namespaces and overlayfs (Linux 5.11), but no root. Changes are kept in memory and are gone
     when it closes, unless saved as a layer.
 
+    Over the host's layer, a host's file can be removed or replaced but not edited in place, and only the upper
+    folders of `/usr` and `site-packages` take new files. Where the host has mounted something inside `/usr`, as GPU
+    containers do, only `/usr/local` is writable. Before Linux 6.6, removing a lower layer's folder may fail.
+
     Args:
         layers: From `Machine.host_layer` or `save`, the lowest first. With none, the root starts empty.
         readable: Host paths to show read-only, each at its own path.

@@ -25,6 +25,21 @@ class Sandbox:
     As a plugin it opens and closes with the environment: `env.plugin(Sandbox)`, `rollout.resource(Workspace)`.
     On its own, use `async with Sandbox(...) as sandbox`.
 
+    Each call is a fork of a warm interpreter that has never held an answer, a secret or another call's code. Of the
+    runner's variables it gets only `TZ` and the library folders in `LD_LIBRARY_PATH`. A seccomp filter closes
+    io_uring, bpf, keyrings, vsock and uncounted shared memory. The kernel is called through `ctypes`, because
+    bubblewrap and libseccomp are system packages, and bubblewrap cannot confine a fork. `run.json` records the
+    isolation as `sandbox_isolation`.
+
+    With `namespaces`, code has a private loopback, and is process 1, so it ignores signals that it sends itself.
+    The limits on processes, on the workspace and on one process's memory are exact. Total memory is watched.
+
+    With `landlock`, the workspace is a watched folder under `TMPDIR`, and the limit on processes is exact only for
+    root. `chmod`, `chown`, `utime` and `setsid` report success and do nothing. Before Linux 6.12, code cannot signal
+    its own children one by one. If the runner is killed, a warden process cleans up, or else the next run does.
+
+    With `none`, only the limits and the clean variables remain, and a process in a new session survives its call.
+
     Args:
         isolation: `auto` takes `namespaces` where they work, then `landlock`, and refuses with neither.
             `none` runs model code with all of your own access.
@@ -35,10 +50,10 @@ class Sandbox:
             benchmax's cache and the packages of environments are always hidden, unless named in `readable`.
         tools: Ready-made tools to offer the model: `run_python`, `run_shell` or both.
         timeout_seconds: Wall time of one call.
-        memory_mb: Memory of one call.
+        memory_mb: Memory of one call, preloaded modules included.
         max_processes: Processes and threads of one call.
         disk_mb: Size of one workspace.
-        max_output_bytes: How much of each output stream is kept.
+        max_output_bytes: How much of each output stream is kept. Code is stopped after 32 MiB more.
         max_parallel: Calls that run at once; the rest queue, off the clock. By default twice the CPUs.
     """
 
