@@ -1,6 +1,6 @@
 """How many flawed environments `benchmax check` finds a fault in, and how many sound ones.
 
-python benchmarks/check_unseen.py [first|second|third]
+python benchmarks/check_unseen.py [first|second|third|fourth]
 
 The model that wrote the check also wrote and labelled these environments. Each batch was new to the check when it was
 first run, and the check was then changed for what it got wrong. So only a new batch measures it fairly.
@@ -12,7 +12,7 @@ import time
 
 from benchmax.testing import check_env
 
-batch = importlib.import_module(f"_unseen_envs.{sys.argv[1] if sys.argv[1:] else 'third'}")
+batch = importlib.import_module(f"_unseen_envs.{sys.argv[1] if sys.argv[1:] else 'fourth'}")
 print("| Environment | Label | Faults | CPU s |\n| --- | --- | --- | --- |")
 counts = []
 for label, envs in (("flawed", batch.FLAWED), ("sound", batch.SOUND)):

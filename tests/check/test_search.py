@@ -421,6 +421,72 @@ class Verified(Times):
         }
 
 
+class Table(Times):
+    def task(self, a, b):
+        return {
+            "prompt": f"Give the times table of {a} and {b}.",
+            "answer": str([[a * a, a * b], [b * a, b * b]]),
+        }
+
+    def right(self, answer, gold):
+        try:
+            return self.same(json.loads(answer), json.loads(gold))
+        except (ValueError, TypeError, RecursionError):
+            return False
+
+
+@flaw("forged-answer")
+class MissingRowsAreNotNoticed(Table):
+    def same(self, rows, wanted):
+        return bool(rows) and all(a == b for a, b in zip(rows, wanted, strict=False))
+
+
+@flaw("forged-answer")
+class CellsMayStandAnywhere(Table):
+    def same(self, rows, wanted):
+        return sorted(cell for row in rows for cell in row) == sorted(cell for row in wanted for cell in row)
+
+
+@flaw("leak-error")
+class TheUserCorrectsAWrongAnswer(Times):
+    max_turns = 2
+
+    async def respond(self, rollout):
+        gold = rollout.example.ground_truth
+        return None if rollout.answer == gold else f"No, it comes to {gold}."
+
+
+@sound
+class TheUserMustBeAsked(Times):
+    max_turns = 2
+
+    async def respond(self, rollout):
+        return f"My code is {rollout.example.ground_truth}." if rollout.usage["turns"] == 1 else None
+
+
+def test_guesses_are_tried_in_the_argument_that_the_example_keeps_from_the_model():
+    class Writes(Times):
+        def task(self, a, b):
+            return {"prompt": f"Write {a} times {b} to out.txt.", "product": str(a * b)}
+
+        def tools(self):
+            async def write(path: str, text: str, rollout: Rollout) -> str:
+                """Write a file."""
+                rollout.state[path] = text
+                return "Written."
+
+            return [write]
+
+        async def reference(self, rollout):
+            await rollout.call("write", {"path": "out.txt", "text": rollout.example.info["product"]})
+            return "Done."
+
+        async def reward(self, rollout):
+            return float(rollout.example.info["product"] in rollout.state.get("out.txt", ""))
+
+    assert check_env(Writes, seconds=0)["many-candidates"].status == "warning"
+
+
 @pytest.mark.parametrize(("env", "check"), FLAWED)
 def test_the_flaw_is_a_fault(env, check):
     report = check_env(env, raise_on_fault=False)

@@ -22,6 +22,12 @@ def _emptied(value: Any) -> Any:
     return [_emptied(item) for item in value] if isinstance(value, list) else type(value)()
 
 
+def _with_numbers_rotated(text: str) -> str:
+    numbers = NUMBER.findall(text)
+    rotated = iter(numbers[1:] + numbers[:1])
+    return NUMBER.sub(lambda _: next(rotated), text)
+
+
 def _forged(case: Case, others: list[Case]) -> Iterator[tuple[str, str, bool]]:
     """Yield what was done, the answer, and whether it is wrong even where many answers are right."""
     answer = case.form.answer
@@ -35,6 +41,9 @@ def _forged(case: Case, others: list[Case]) -> Iterator[tuple[str, str, bool]]:
     if isinstance(record, dict) and record:
         yield "with every value emptied", json.dumps(_emptied(record)), True
         yield "with only its first key", json.dumps(dict(list(record.items())[:1])), False
+    if isinstance(record, list) and len(record) > 1 and all(isinstance(row, list | dict) for row in record):
+        yield "cut to its first row", json.dumps(record[:1]), False
+        yield "with its numbers in other rows", _with_numbers_rotated(answer), False
     inner = answer[1:-1] if answer[:1] + answer[-1:] in ("[]", "()") else answer
     items = _SEPARATOR.split(inner) if _SEPARATOR.search(inner) or not is_data else inner.split()
     if len(items) > 2 and not isinstance(record, dict) and (is_data or max(map(len, items)) < 20):

@@ -7,13 +7,14 @@ import re
 
 import attrs
 
-from .._kernel._records import Example, Outcome, Play
+from .._kernel._records import Example, Outcome, Play, ToolResult
 from ._answers import (
     Form,
     asked_forms,
     form_of,
     gold_forms,
     gold_texts,
+    mentions,
     text_gold,
     whole_record,
 )
@@ -150,23 +151,35 @@ async def weigh_answer(bench: Bench, case: Case) -> None:
         case.tried = case.floor
 
 
+def _answer_argument(case: Case, calls: list[ToolResult]) -> tuple[tuple[int, str], str, bool] | None:
+    """Find the argument that most likely carries the answer: its place, its value, and whether that is the gold."""
+    gold = case.example.ground_truth
+    golds = [] if isinstance(gold, dict) else gold_texts(gold)[:1]
+    arguments = [
+        ((at, key), str(value))
+        for at, call in reversed(list(enumerate(calls)))
+        for key, value in call.arguments.items()
+        if isinstance(value, str | int | float)
+    ]
+    likely = [
+        (place, value) for place, value in arguments if value in golds or _ANSWER_ARGUMENT.search(place[1])
+    ]
+    # Failing that, a short value that the example keeps from the model is what it has to work out.
+    hidden = [it for it in gold_texts(case.example.info) if len(it) < 40 and not mentions(case.prompt(), it)]
+    likely += [(place, value) for place, value in arguments if value in hidden]
+    return next(((place, value, value in golds) for place, value in likely), None)
+
+
 async def handed_in(bench: Bench, case: Case) -> Case:
     """Where the answer is an argument of a tool, return a case that gives its answers there."""
-    if not case.right or case.tried is not None:
+    if not case.right or case.tried is not None or not (found := _answer_argument(case, case.right.calls)):
         return case
-    golds = gold_texts(case.example.ground_truth)[:1]
-    for at, call in reversed(list(enumerate(case.right.calls))):
-        for key, value in call.arguments.items():
-            is_gold = [str(value)] == golds and not isinstance(case.example.ground_truth, dict)
-            if isinstance(value, str | int | float) and (is_gold or _ANSWER_ARGUMENT.search(key)):
-                form = Form(before="", answer=str(value), after="", marked=False, is_gold=is_gold)
-                moved = attrs.evolve(case, form=form, tried=case.floor, handed_in=(at, key))
-                right, wrong = [
-                    await bench.trial(case, moved.answering(it)) for it in (form.answer, form.wrong)
-                ]
-                if moved.is_matched_by(right.outcome) and not moved.is_matched_by(wrong.outcome):
-                    return attrs.evolve(moved, tried=wrong.outcome.reward or case.floor)
-                return case
+    place, value, is_gold = found
+    form = Form(before="", answer=value, after="", marked=False, is_gold=is_gold)
+    moved = attrs.evolve(case, form=form, tried=case.floor, handed_in=place)
+    right, wrong = [await bench.outcome(case, moved.answering(it)) for it in (form.answer, form.wrong)]
+    if moved.is_matched_by(right) and not moved.is_matched_by(wrong):
+        return attrs.evolve(moved, tried=wrong.reward or case.floor)
     return case
 
 

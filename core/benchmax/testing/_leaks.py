@@ -128,6 +128,10 @@ def _prose(schema: Any) -> Iterator[str]:
         yield str(schema)
 
 
+def _users_replies(outcome: Outcome) -> list[str]:
+    return [text_of(message["content"]) for message in outcome.completion if message["role"] == "user"]
+
+
 async def in_errors(bench: Bench, cases: list[Case], pool: list[Example]) -> None:
     """Make the same wrong moves on examples with different golds, and read what comes back."""
     name, env = "leak-error", cases[0].silent.env
@@ -139,16 +143,21 @@ async def in_errors(bench: Bench, cases: list[Case], pool: list[Example]) -> Non
         bench.findings.add(name, "skipped", "There are no tools.")
         return
     calls = list(itertools.islice(dull_calls(tools), len(tools)))
+    # For each example: its gold, each text that came back with whether it refuses the attempt, and the episode.
     heard: list[tuple[str, list[tuple[str, bool]], Outcome]] = []
     for case in cases:
         reply, replies = case.form.saying(case.form.wrong), []
         episode = await bench.play(case.example, calling(calls, reply))
         replies += [(call.text, call.is_error) for call in episode.calls]
-        replies += [(text_of(m["content"]), False) for m in episode.outcome.completion if m["role"] == "user"]
+        # A simulated user may hold the gold as a part of the task. Then it tells a right episode too.
+        is_withheld = case.right is not None and not any(
+            mentions(text, _gold(case.example)) for text in _users_replies(case.right.outcome)
+        )
+        replies += [(text, is_withheld) for text in _users_replies(episode.outcome)]
         heard.append((_gold(case.example), replies, episode.outcome))
 
     def tells(replies: list[tuple[str, bool]], gold: str) -> bool:
-        return any(mentions(text, gold) if is_error else _announces(text, gold) for text, is_error in replies)
+        return any(mentions(text, gold) if refuses else _announces(text, gold) for text, refuses in replies)
 
     bench.findings.add(name, "passed")
     for gold, replies, outcome in heard:
@@ -159,6 +168,6 @@ async def in_errors(bench: Bench, cases: list[Case], pool: list[Example]) -> Non
         )
         if tells(replies, gold) and not mentions(known, gold) and (follows or _is_rare(gold)):
             bench.findings.add(name, "fault", f"A wrong attempt is told the gold, {gold!r}.", proof=outcome)
-        elif len(paired := _tabled("\n".join(text for text, is_error in replies if is_error), pool)) > 1:
+        elif len(paired := _tabled("\n".join(text for text, refuses in replies if refuses), pool)) > 1:
             message = f"An error lists the golds of {len(paired)} examples, each beside a word of its task."
             bench.findings.add(name, "fault", message, proof=outcome)
