@@ -109,3 +109,18 @@ async def test_training_may_repeat_an_example_and_a_resume_sets_later_steps_asid
         groups = list(benchmax.Run(tmp_path / name).groups())
         assert sorted(group[0].step for group in groups) == [1, 1, 2, 3, 4]
         assert all(group[0].example.messages for group in groups)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('env =\xa0"qa"', "no-break"),
+        ("env = “qa”", "curly quotes"),
+        ('```toml\nenv = "qa"\n```', "code fence"),
+    ],
+)
+def test_what_copying_left_in_a_config_file_is_named(tmp_path, capsys, text, cause):
+    (tmp_path / "run.toml").write_text(text, encoding="utf-8")
+    with pytest.raises(SystemExit, match="2"):
+        benchmax.cli.main(["run", "--config", str(tmp_path / "run.toml")])
+    assert cause in capsys.readouterr().err

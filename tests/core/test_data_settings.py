@@ -142,6 +142,10 @@ def summary(capsys, env):
         ([{"question": "Why?", "context": [["Title", ["Text."]]], "answer": 1}], "not see 'context', which"),
         ([{"question": n, "answer": "New York/NYC"} for n in range(3)], "If its parts are aliases"),
         ([{"question": "Why?", "answer": "N/A"}], "'N/A' is taken for the gold"),
+        ([{"question": "When?", "answer": "09/11/1989"}], "may have its day or its month first"),
+        ([{"question": "When did it fall?", "answer": 32821}], "a spreadsheet saved as a number"),
+        ([{"question": "What is the profit?", "answer": "(1,250.50)"}], "not read as a negative number"),
+        ([{"question": "What is the profit?", "answer": "7-"}], "not read as a negative number"),
         ([{"question": "Why?", "answer": n} for n in range(2)], "Warning: Every prompt is the same"),
         (
             [{"question": "Why?", "story": "Once upon a time.", "answer": 1}],
@@ -220,3 +224,25 @@ async def test_prepared_transcripts_are_read_like_any_data(tmp_path):
         write_rows(tmp_path / "t.jsonl", rows), out=tmp_path / "out", env=benchmax.make("qa")
     )
     assert [outcome.reward for outcome in benchmax.Run(tmp_path / "out").outcomes()] == [1, 0]
+
+
+@pytest.mark.parametrize("gold", ["20/07/1969", "03/03/2024", "1.2.3", "32821", "(1,2)", "A-"])
+def test_a_gold_with_one_reading_gets_no_warning(capsys, gold):
+    assert "Warning" not in summary(capsys, benchmax.make("qa", data=[{"question": "What?", "answer": gold}]))
+
+
+def test_a_tables_row_of_totals_is_skipped_and_counted(tmp_path):
+    (tmp_path / "sums.csv").write_text("question,answer\n2 + 2?,4\ntotal,gesamt\nTotal,4\n")
+    env = benchmax.make("qa", data=tmp_path / "sums.csv")
+    assert [example.ground_truth for example in env.examples()] == ["4", "gesamt"]
+    assert env.reports()["skipped_rows"] == {"a row of totals": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("```csv\nquestion\nWhy?\n```\n", "code fence"), ("question\nWhy?\0\n", "NUL character")],
+)
+def test_what_copying_or_exporting_left_in_a_file_is_named(tmp_path, text, cause):
+    (tmp_path / "rows.csv").write_text(text)
+    with pytest.raises(benchmax.DataError, match=cause):
+        list(benchmax.read_rows(tmp_path / "rows.csv"))

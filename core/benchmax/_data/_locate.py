@@ -92,6 +92,8 @@ def _read_file(path: Path, split: str | None, encoding: str | None, named: Colle
         return
     with open_text(path, encoding) as stream:
         start = stream.buffer.peek(64)[:64].translate(None, b"\0\xef\xbb\xbf\xff\xfe \t\r\n")  # type: ignore[attr-defined]
+        if start.startswith(b"```"):
+            raise DataError(f"{path} is inside a Markdown code fence. Remove the lines that start with ```.")
         if kind is None and start.startswith(b"PAR1"):
             yield from read_columnar(path, "parquet")
         elif kind == "table" or (kind is None and not start.startswith((b"{", b"["))):

@@ -14,6 +14,7 @@ from .._kernel._records import Example, Row
 from . import _choices, _images
 from ._cells import cell_text, is_blank
 from ._columns import Column, column_key
+from ._doubtful_golds import doubtful_golds
 from ._examples import name_rows
 from ._golds import DECIMAL_GOLD
 from ._layouts import ALIAS_COLUMNS, CHOICES
@@ -43,8 +44,6 @@ _NOT_FOR_MODEL = re.compile(
 _WORD = re.compile(r"[^\W\d_]{2}")
 _LONG_GOLD_CHARS = 200
 _JOINED = re.compile(r"[^\W\d]{2} ?[/|] ?[^\W\d]{2}")
-# Each of these may be a real answer, so none is skipped.
-_PLACEHOLDERS = ("n/a", "null", "tbd", "todo", "?", "--", "\\n")
 
 
 def summarize_data(env: Env, split: str | None) -> tuple[str, list[str]]:
@@ -174,11 +173,7 @@ def _gold_warnings(reader: RowReader, rows: Pairs) -> Iterator[str]:
         yield "No gold is 0, yet the choices are counted from 0, so 1 is B. If 1 is A, write the golds as letters."
     if source_of(rows[0][0]).delimiter not in ("", ";") and reader.decimal_mark == ",":
         yield "Golds such as 12,5 are taken as written: only a file with semicolons has decimal commas."
-    for row, example in rows:
-        if cell_text(example.ground_truth).strip().lower() in _PLACEHOLDERS:
-            where = getattr(row, "origin", "a row")
-            yield f"In {where}, {example.ground_truth!r} is taken for the gold. To skip a row, leave its gold blank."
-            break
+    yield from doubtful_golds(rows)
     texts = [example.ground_truth for _, example in rows if isinstance(example.ground_truth, str)]
     joined = [text for text in texts if len(text) < _LONG_GOLD_CHARS and _JOINED.search(text)]
     if len(joined) > max(2, len(rows) // 10):

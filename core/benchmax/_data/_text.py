@@ -100,6 +100,8 @@ def require_text(text: str, stream: TextIO, path: Path, first_line: int) -> None
         raise DataError(
             f"{path}, line {line}: this is not {expected} text. Save the file as UTF-8 or, for --data, "
             "name its encoding, as in --encoding cp1252."
+            + " If it is such text, remove the NUL character."
+            * (bad[0] == "\0")
         )
 
 

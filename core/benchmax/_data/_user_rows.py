@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import attrs
 
 from .._kernel._answer import Message
-from .._kernel._errors import DataError
+from .._kernel._errors import DataError, SkipExample
 from .._kernel._records import Example, Row
 from .._kernel._spec import Spec
 from . import _choices, _images
@@ -25,6 +26,7 @@ from ._standard import no_prompt_column, other_columns
 from ._text import LocatedRow, RowSource
 
 _MAX_MAPS = 1000
+_TOTALS = re.compile(r"(?i)\s*(?:grand |sub-?)?totals?:?\s*")
 _NO_FILE = RowSource(Path("rows"))
 
 
@@ -96,6 +98,8 @@ class RowReader:
         except ValueError:
             messages, reply = [], None
         gold = columns.gold.value(row) if columns.gold else None
+        if source.delimiter and _is_row_of_totals(messages, gold):
+            raise SkipExample("a row of totals")
         if isinstance(gold, str):
             if SPREADSHEET_ERROR.fullmatch(text := gold.strip()):
                 raise MissingGold(f"no answer: {text} is a spreadsheet's error, not a gold.")
@@ -201,6 +205,11 @@ class RowReader:
                 info.pop(columns.images.key, None)  # A run need not store each picture twice.
             example = example.replace(messages=messages, info=info)
         return example
+
+
+def _is_row_of_totals(messages: list[Message], gold: Any) -> bool:
+    prompt = messages[-1].get("content") if messages else None
+    return isinstance(prompt, str) and bool(_TOTALS.fullmatch(prompt)) and any(map(str.isdigit, str(gold)))
 
 
 def _standard_key(column: Column | None, standard: tuple[str, ...]) -> Any:

@@ -57,16 +57,23 @@ def _takes_pairs(parameter: click.Parameter) -> bool:
     return parameter.multiple and "=" in (parameter.metavar or "")
 
 
+def _advice(text: str, error: str) -> str:
+    """Name a likely cause that is hard to see in an editor."""
+    if "\\" in error or "hex" in error:
+        return "Put text with backslashes in 'single quotes'."
+    if text.lstrip().startswith("```"):
+        return "Remove the lines of the Markdown code fence."
+    if set(text) & set("\xa0“”‘’"):
+        return "It has no-break spaces or curly quotes, as copied text may. Outside strings, type plain ones."
+    return ""
+
+
 def _read(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        settings = tomllib.loads(read_text(path))
+        settings = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        hint = (
-            " Put text with backslashes in 'single quotes'."
-            if "\\" in str(error) or "hex" in str(error)
-            else ""
-        )
-        raise UsageError(f"{path} is not valid TOML: {error}.{hint}") from None
+        raise UsageError(f"{path} is not valid TOML: {error}. {_advice(text, str(error))}".strip()) from None
     return {key.replace("_", "-"): _located(value, key, path.parent) for key, value in settings.items()}
 
 
