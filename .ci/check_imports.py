@@ -18,6 +18,7 @@ PUBLISHED = tuple(f"benchmax.{name}" for name in ("auth", "envs", "platform", "r
 # The core's folders and loose files. Each may import only those on earlier lines.
 CORE_LAYERS = (
     ("_version", "_old_names"),
+    ("_plumbing",),
     ("_kernel",),
     ("_answers",),
     ("_data", "_models"),

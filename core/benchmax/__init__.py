@@ -7,6 +7,7 @@ from ._builtin._cast import Cast
 from ._builtin._game import Game
 from ._builtin._mixture import Mixture
 from ._bundles import bundle_digest, dump_bundle, inspect_bundle, load_bundle, local_wheels, validate_bundle
+from ._data._cache import cache_dir
 from ._data._golds import MissingGold, accepted_answers
 from ._data._locate import read_rows
 from ._kernel._answer import find_answer, visible_text
@@ -29,7 +30,6 @@ from ._kernel._errors import (
     ToolError,
     UsageError,
 )
-from ._kernel._files import cache_dir
 from ._kernel._hookspec import hookimpl
 from ._kernel._play import play
 from ._kernel._players import Player, ReferencePlayer

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 _LAYERS = {
-    "_kernel": "_answer _env _errors _json _records _rollout _spec _tokens _tools _tracking",
+    "_kernel": "_answer _env _errors _records _rollout _spec _tokens _tools _tracking",
     "_models": "_auth _endpoint _policies",
     "_loading": "_make",
     "_builtin": "_mixture _qa",
@@ -17,7 +17,8 @@ _MOVED = {
 }
 _MOVED["benchmax._policies"] += " benchmax._kernel._players"
 _MOVED |= {
-    "benchmax._cache": "benchmax._kernel._files",
+    "benchmax._cache": "benchmax._data._cache",
+    "benchmax._json": "benchmax._plumbing._json",
     "benchmax._calls": "benchmax._kernel._tool_calls benchmax._models._text_tools",
     "benchmax._matching": "benchmax._answers._normalizing",
     "benchmax._runs._elsewhere": "benchmax._runs._tracker_split",

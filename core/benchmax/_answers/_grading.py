@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from .._kernel._answer import text_of
 from .._kernel._records import Example
 from .._kernel._rollout import Rollout
-from .._kernel._threads import in_thread
+from .._plumbing._threads import in_thread
 from ._match import CORRECT, AnswerMatch, is_too_long, match_answer, match_plainly
 
 REFUSED_FOR = "refused_for"

@@ -17,12 +17,12 @@ from .._kernel._env import Env
 from .._kernel._errors import DefinitionError, UsageError, suggest
 from .._kernel._players import Player
 from .._kernel._records import Policy, Reply, Request
-from .._kernel._threads import as_async
 from .._loading._discovery import entries, load_entry
 from .._loading._importer import split_file_name
 from .._loading._plugins import load_named
 from .._models._endpoint import Endpoint
 from .._models._policies import describe_policy, opened
+from .._plumbing._threads import as_async
 from ._cast_digest import cast_digest
 from ._game import Game
 

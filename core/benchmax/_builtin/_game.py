@@ -16,9 +16,9 @@ from .._kernel._players import Player
 from .._kernel._records import REPLY_USAGE, Conversation, Outcome, Policy, Reply, with_conversations
 from .._kernel._rewards import total
 from .._kernel._rollout import Rollout
-from .._kernel._threads import as_async
 from .._kernel._tokens import Segment
 from .._kernel._transcript import as_messages
+from .._plumbing._threads import as_async
 
 # While the hooks' results are merged, a role's own reward is named ROLE, this mark, and its name.
 _OWN = "/"

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from .._kernel._errors import BundleError, BundlingError
-from .._kernel._files import replacing
-from .._kernel._limits import MAX_BUNDLE_BYTES, MAX_BUNDLE_FILES, MAX_MANIFEST_BYTES
+from .._plumbing._files import replacing
+from .._plumbing._limits import MAX_BUNDLE_BYTES, MAX_BUNDLE_FILES, MAX_MANIFEST_BYTES
 
 FORMAT = 1
 MANIFEST = "manifest.json"

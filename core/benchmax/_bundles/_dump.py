@@ -12,10 +12,10 @@ from typing import Any
 from .._kernel._delegation import Delegator
 from .._kernel._env import Env
 from .._kernel._errors import BenchmaxError, BundleError, BundlingError
-from .._kernel._json import dumps
-from .._kernel._loops import run_sync
 from .._loading._digest import source_paths
 from .._loading._make import make
+from .._plumbing._json import dumps
+from .._plumbing._loops import run_sync
 from .._version import __version__
 from ._archive import inspect_bundle, write_archive
 from ._dependencies import Dependencies

@@ -12,12 +12,12 @@ from typing import Any
 from .._kernel._delegation import part_for
 from .._kernel._env import Env
 from .._kernel._errors import BundlingError
-from .._kernel._json import dumps, loads
 from .._kernel._play import play
 from .._kernel._players import Player, ReferencePlayer
 from .._kernel._records import Example, Outcome
 from .._kernel._replay import replay
 from .._kernel._rollout import STATEFUL_RESPOND, Rollout
+from .._plumbing._json import dumps, loads
 from ._load import load_bundle, unpack
 
 EPISODES = "episodes.jsonl"

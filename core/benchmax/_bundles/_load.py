@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from .._data._cache import cache_dir
 from .._data._mapping import checked_settings, merged_reading
 from .._data._selection import with_selection
 from .._kernel._env import Env
@@ -20,8 +21,8 @@ from .._kernel._errors import (
     IncompatiblePythonError,
     UsageError,
 )
-from .._kernel._files import cache_dir, replacing
 from .._kernel._spec import Spec
+from .._plumbing._files import replacing
 from ._archive import Source, open_archive
 from ._dependencies import require_installed
 from ._values import Decoder, build_named

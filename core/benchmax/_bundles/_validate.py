@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from .._kernel._errors import BundleValidationError
-from .._kernel._json import loads
+from .._plumbing._json import loads
 from ._archive import Source, open_archive
 from ._installer import Installer, clean_variables
 from ._load import require_python

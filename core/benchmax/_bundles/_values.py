@@ -22,13 +22,13 @@ from typing import Any
 from .._kernel._delegation import Delegator, leaf_parts
 from .._kernel._env import Env
 from .._kernel._errors import BundleError, BundlingError
-from .._kernel._secrets import is_secret
 from .._kernel._spec import READING, Spec
 from .._loading._discovery import load_entry, providers
 from .._loading._importer import import_file, import_from, split_file_name
 from .._loading._make import assigned_settings, build, find_class, rebuild
 from .._loading._options import constructor_parameters
 from .._models._auth import EnvAuth, InjectedAuth, StaticBearerAuth
+from .._plumbing._secrets import is_secret
 from ._project import Project
 
 _AUTHS: dict[str, type] = {"$env_auth": EnvAuth, "$injected_auth": InjectedAuth}

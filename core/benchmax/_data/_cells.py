@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from .._kernel._errors import DataError
-from .._kernel._json import dumps, loads
+from .._plumbing._json import dumps, loads
 
 _STRUCTURE = re.compile(
     r"""\[\s*(?:["']|\{\s*["']|\[\s*["']|np\.\w+\(|array\(|list\().*\]|\[\]"""

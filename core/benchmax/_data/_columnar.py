@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from .._kernel._errors import DataError
-from .._kernel._json import dumps, too_deep
-from .._kernel._limits import MAX_DEPTH, MAX_ROW_BYTES
+from .._plumbing._json import dumps, too_deep
+from .._plumbing._limits import MAX_DEPTH, MAX_ROW_BYTES
 from ._splits import choose_splits
 from ._text import ROW_TOO_LARGE, LocatedRow, RowSource, located
 

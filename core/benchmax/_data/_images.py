@@ -11,7 +11,7 @@ from typing import Any
 
 from .._kernel._answer import Message, text_of
 from .._kernel._errors import DataError
-from .._kernel._limits import MAX_IMAGE_BYTES, MAX_ROW_BYTES
+from .._plumbing._limits import MAX_IMAGE_BYTES, MAX_ROW_BYTES
 from ._cells import is_blank, plain_value, unpack_cell
 from ._text import ROW_TOO_LARGE
 

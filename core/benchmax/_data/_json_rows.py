@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from .._kernel._errors import DataError
-from .._kernel._json import dumps, loads, too_deep
-from .._kernel._limits import MAX_DEPTH, MAX_JSON_FILE_BYTES, MAX_ROW_BYTES
+from .._plumbing._json import dumps, loads, too_deep
+from .._plumbing._limits import MAX_DEPTH, MAX_JSON_FILE_BYTES, MAX_ROW_BYTES
 from ._cells import parse_float
 from ._columns import column_key
 from ._layouts import PROMPT_COLUMNS

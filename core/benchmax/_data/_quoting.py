@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._kernel._errors import DataError
-from .._kernel._limits import MAX_ROW_BYTES
 from .._kernel._tracking import logger
+from .._plumbing._limits import MAX_ROW_BYTES
 from ._text import ROW_TOO_LARGE, utf8_size
 
 

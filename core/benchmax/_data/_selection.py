@@ -14,9 +14,9 @@ from typing import Any
 import attrs
 
 from .._kernel._errors import DataError, UsageError
-from .._kernel._json import loads
 from .._kernel._records import Example
 from .._kernel._spec import Spec
+from .._plumbing._json import loads
 from ._locate import read_rows
 from ._text import open_text
 

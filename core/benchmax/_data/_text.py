@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from .._kernel._errors import DataError, UsageError
-from .._kernel._limits import MAX_ROW_BYTES
+from .._plumbing._limits import MAX_ROW_BYTES
 
 ROW_TOO_LARGE = f"the row is larger than the limit of {MAX_ROW_BYTES >> 20} MiB"
 _UNDECODED = re.compile("[\0\udc80-\udcff]")

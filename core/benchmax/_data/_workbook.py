@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .._kernel._errors import DataError
-from .._kernel._limits import MAX_JSON_FILE_BYTES, MAX_ROW_BYTES
+from .._plumbing._limits import MAX_JSON_FILE_BYTES, MAX_ROW_BYTES
 from ._cells import cell_text
 from ._splits import choose_splits, names_a_split
 from ._tables import LINES_BEFORE_HEADER, find_header, rows_under_header

@@ -1,1 +1,1 @@
-"""The small core: records, errors, hooks, `Env`, `Rollout`, tools and answers. It imports no other layer."""
+"""The small core: records, errors, hooks, `Env`, `Rollout`, tools and answers. It imports only the plumbing."""

@@ -13,10 +13,11 @@ from typing import Any, Self, TypeVar, overload
 
 import attrs
 
+from .._plumbing._loops import on_home_loop
+from .._plumbing._threads import finish_despite_cancel
 from ._answer import Message, text_of
 from ._errors import ContextExceeded, StartError, UsageError, suggest
 from ._hooks import Implementation, collect_hooks
-from ._loops import on_home_loop
 from ._play import play
 from ._players import Player
 from ._records import Example, Outcome, Policy, Request, Row, StopReason
@@ -24,7 +25,6 @@ from ._rewards import with_advantages
 from ._rollout import Rollout
 from ._runtime import Runtime
 from ._spec import Spec
-from ._threads import finish_despite_cancel
 from ._validation import name_clash, validate
 
 T = TypeVar("T")

@@ -8,10 +8,10 @@ from typing import Any
 
 import pluggy
 
+from .._plumbing._threads import as_async
 from . import _hookspec
 from ._errors import DefinitionError, suggest
 from ._hookspec import HOOKS
-from ._threads import as_async
 
 _NESTING = ("provision", "lifespan")
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from .._plumbing._threads import as_async
 from ._errors import UsageError
 from ._records import Play
-from ._threads import as_async
 from ._tracking import current_logs
 from ._transcript import as_messages, split_prompt
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import attrs
 
+from .._plumbing._secrets import scrub
 from ._answer import THINKING_MARKS, Message, find_answer, text_of
 from ._endings import StopReason as StopReason
 from ._endings import read_ending
-from ._secrets import scrub
 from ._tokens import Sample, Segment
 
 if TYPE_CHECKING:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from .._plumbing._json import dumps, loads
 from ._answer import Message
 from ._endings import ENDINGS
 from ._env import Env
 from ._errors import ContextExceeded
-from ._json import dumps, loads
 from ._play import play
 from ._players import Player, ReferencePlayer
 from ._records import REPLY_USAGE, Outcome, Reply, Request, StopReason, as_scored

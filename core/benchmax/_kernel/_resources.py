@@ -9,9 +9,9 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar
 
+from .._plumbing._threads import Lane, current_lane, finish_despite_cancel
 from ._errors import DefinitionError
 from ._hooks import Implementation
-from ._threads import Lane, current_lane, finish_despite_cancel
 from ._tracking import logger
 
 T = TypeVar("T")

@@ -8,11 +8,11 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from .._plumbing._clock import TimeLimit, clock_stopped
+from .._plumbing._limits import MAX_CALLS_PER_TURN
+from .._plumbing._loops import on_home_loop, wait_on
 from ._answer import THINKING_MARKS, Message, find_answer, last_reply, text_of
-from ._clock import TimeLimit, clock_stopped
 from ._errors import DefinitionError, EndpointError, FatalError, ToolError, UsageError, suggest
-from ._limits import MAX_CALLS_PER_TURN
-from ._loops import on_home_loop, wait_on
 from ._players import Player
 from ._records import (
     REPLY_USAGE,

@@ -9,16 +9,16 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ._clock import TimeLimit
+from .._plumbing._clock import TimeLimit
+from .._plumbing._limits import raise_open_file_limit
+from .._plumbing._secrets import is_secret, remember
+from .._plumbing._threads import finish_despite_cancel, in_thread
 from ._errors import FatalError
 from ._hooks import Implementation
-from ._limits import raise_open_file_limit
 from ._records import Outcome, as_scored, failure
 from ._resources import Resources
 from ._rewards import merge_rewards, total, unscored
-from ._secrets import is_secret, remember
 from ._supervision import count_running
-from ._threads import finish_despite_cancel, in_thread
 from ._tools import BoundTool, aliases_of, bind_tools
 from ._tracking import Tracker, add_line, current_logs, logger
 

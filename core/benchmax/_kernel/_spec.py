@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import attrs
 
-from ._json import dumps, loads
-from ._secrets import redact
+from .._plumbing._json import dumps, loads
+from .._plumbing._secrets import redact
 
 READING = ("columns", "prompt_template", "encoding")
 

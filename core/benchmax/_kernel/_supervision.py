@@ -7,9 +7,9 @@ import contextvars
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ._clock import TimeLimit, current_limit
+from .._plumbing._clock import TimeLimit, current_limit
+from .._plumbing._threads import current_lane
 from ._errors import DefinitionError, FatalError, ToolError
-from ._threads import current_lane
 from ._tracking import current_logs
 
 if TYPE_CHECKING:

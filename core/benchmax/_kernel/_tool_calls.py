@@ -9,10 +9,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from .._plumbing._json import dumps, loads, loads_strictly, too_deep
+from .._plumbing._limits import MAX_ARGUMENT_CHARS, MAX_DEPTH
 from ._answer import Marks, Message, spoken_spans
 from ._errors import ToolError
-from ._json import dumps, loads, loads_strictly, too_deep
-from ._limits import MAX_ARGUMENT_CHARS, MAX_DEPTH
 
 _UNPARSED = "_unparsed"
 _NO_NAME = "invalid_tool_call"

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ._json import dumps
-from ._limits import MAX_IMAGE_BYTES
+from .._plumbing._json import dumps
+from .._plumbing._limits import MAX_IMAGE_BYTES
 
 
 def shape_result(value: Any, max_chars: int) -> str | list[dict[str, Any]]:

@@ -12,11 +12,11 @@ from typing import Any
 
 import attrs
 
+from .._plumbing._json import dumps, loads
+from .._plumbing._threads import as_async
 from ._errors import DefinitionError, ToolError
-from ._json import dumps, loads
 from ._rollout import Rollout
 from ._signatures import adapter_for, explain, parameters_of, read_docstring, without_titles
-from ._threads import as_async
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _ROLLOUT = re.compile(r"(\w+\.)*Rollout")

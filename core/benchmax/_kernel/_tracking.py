@@ -13,11 +13,11 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from .._plumbing._limits import MAX_LOG_CHARS, MAX_LOG_LINES, MAX_QUEUED_EVENTS
+from .._plumbing._loops import wait_on
+from .._plumbing._secrets import scrub
 from ._hooks import Implementation
-from ._limits import MAX_LOG_CHARS, MAX_LOG_LINES, MAX_QUEUED_EVENTS
-from ._loops import wait_on
 from ._records import Event
-from ._secrets import scrub
 
 if TYPE_CHECKING:
     from ._rollout import Rollout

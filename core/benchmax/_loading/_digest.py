@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import _answers, _kernel
+from .. import _answers, _kernel, _plumbing
 from .._data import _golds
 from .._kernel._delegation import Delegator, leaf_parts
 from .._kernel._env import Env
@@ -86,7 +86,7 @@ def env_digest(env: Env) -> str:
             digest.update(_hash_of(file))
     # This code finds answers, matches them with golds and applies the limits, for every environment.
     files = {
-        *(f for layer in (_kernel, _answers) for f in Path(layer.__path__[0]).glob("*.py")),
+        *(f for layer in (_plumbing, _kernel, _answers) for f in Path(layer.__path__[0]).glob("*.py")),
         Path(_golds.__file__),
         *(f for owner in owners for f in _source_files(owner)),
     }

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._kernel._errors import DefinitionError, FatalError, UsageError, suggest
-from .._kernel._json import loads
-from .._kernel._secrets import is_secret, redact
 from .._kernel._signatures import explain, parameters_of, read_docstring
+from .._plumbing._json import loads
+from .._plumbing._secrets import is_secret, redact
 
 Parameters = dict[str, inspect.Parameter]
 

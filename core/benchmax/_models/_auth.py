@@ -11,7 +11,7 @@ from typing import Protocol, runtime_checkable
 import attrs
 
 from .._kernel._errors import UsageError
-from .._kernel._secrets import remember
+from .._plumbing._secrets import remember
 
 
 @attrs.frozen(kw_only=True)

@@ -7,9 +7,9 @@ from typing import Any
 
 from .._kernel._endings import ENDINGS, StopReason, read_ending
 from .._kernel._errors import EndpointError, UsageError
-from .._kernel._json import loads
 from .._kernel._records import Reply
 from .._kernel._tokens import Sample
+from .._plumbing._json import loads
 
 _NOTHING: tuple[Any, ...] = (None, [], {})
 

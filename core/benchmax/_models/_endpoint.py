@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, Self
 import attrs
 
 from .._kernel._errors import ContextExceeded, EndpointError, UsageError, suggest
-from .._kernel._json import dumps, loads
-from .._kernel._limits import raise_open_file_limit
 from .._kernel._play import sibling_index
 from .._kernel._records import Reply, Request
-from .._kernel._secrets import redact
 from .._kernel._tracking import logger
+from .._plumbing._json import dumps, loads
+from .._plumbing._limits import raise_open_file_limit
+from .._plumbing._secrets import redact
 from . import _refusals
 from ._auth import AuthContext, ModelAuth
 from ._completions import parse_reply

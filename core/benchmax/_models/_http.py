@@ -6,7 +6,7 @@ import urllib.parse
 from typing import TYPE_CHECKING
 
 from .._kernel._errors import EndpointError, UsageError
-from .._kernel._limits import MAX_REPLY_BYTES
+from .._plumbing._limits import MAX_REPLY_BYTES
 
 if TYPE_CHECKING:
     import aiohttp

@@ -7,8 +7,8 @@ import re
 from collections.abc import Awaitable, Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from .._kernel._json import dumps
 from .._kernel._rollout import Rollout
+from .._plumbing._json import dumps
 from .._version import __version__
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import re
 import time
 from typing import Any
 
-from .._kernel._json import loads
+from .._plumbing._json import loads
 
 _READ_BYTES = 20_000
 # An overflow is scored, so these must never match a rate limit, or a `max_tokens` that alone is too large.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._kernel._answer import Message, text_of
-from .._kernel._json import dumps
 from .._kernel._tool_calls import native_calls
+from .._plumbing._json import dumps
 
 
 def describe_tools(tools: Sequence[dict[str, Any]]) -> str:

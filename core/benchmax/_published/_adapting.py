@@ -13,9 +13,9 @@ from .._data._standard import standard_example
 from .._kernel._env import Env
 from .._kernel._errors import DefinitionError, FatalError, ToolError
 from .._kernel._rollout import Rollout
-from .._kernel._threads import as_async
 from .._kernel._tools import BoundTool, Tool, UncheckedTool
 from .._loading._local_code import local_files, locate
+from .._plumbing._threads import as_async
 from ..classic._adapter import _accepted
 from ._finder import distributions_imported_by
 

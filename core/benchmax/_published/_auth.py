@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._kernel._errors import UsageError
-from .._kernel._loops import run_sync
 from .._models import _auth
 from .._models._auth import AuthContext, EnvAuth
 from .._models._auth import ModelAuth as ModelAuth
 from .._models._auth import StaticBearerAuth as StaticBearerAuth
 from .._models._auth import bind_model_auth as bind_model_auth
+from .._plumbing._loops import run_sync
 
 
 @dataclasses.dataclass(frozen=True)

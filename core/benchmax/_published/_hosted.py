@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from .._kernel._errors import UsageError
-from .._kernel._secrets import remember
 from .._kernel._supervision import current_rollout
+from .._plumbing._secrets import remember
 
 TokenProvider = Callable[[], str]
 _KEY_VARIABLE = "PLATFORM_API_KEY"

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import Any, TypeVar
 
-from .._kernel._threads import finish_despite_cancel, in_thread
+from .._plumbing._threads import finish_despite_cancel, in_thread
 
 T = TypeVar("T")
 

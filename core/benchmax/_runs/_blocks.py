@@ -18,8 +18,8 @@ from typing import Any, BinaryIO
 
 import attrs
 
-from .._kernel._json import loads
 from .._kernel._records import Outcome
+from .._plumbing._json import loads
 from .._version import __version__
 from . import _summary
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from .._kernel._env import Env
 from .._kernel._errors import UsageError
-from .._kernel._json import dumps, loads
 from .._kernel._records import Example
+from .._plumbing._json import dumps, loads
 from ._batches import take
 from ._reader import example_records
 from ._stored import Stored, fingerprint

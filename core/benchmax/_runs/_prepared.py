@@ -19,11 +19,11 @@ from .._data._user_rows import RowReader, source_of
 from .._kernel._answer import Message
 from .._kernel._env import Env
 from .._kernel._errors import DataError
-from .._kernel._json import loads
 from .._kernel._records import Example, Outcome, Row
 from .._kernel._rollout import STATEFUL_RESPOND
 from .._kernel._spec import Spec
 from .._kernel._transcript import as_messages
+from .._plumbing._json import loads
 
 _REPLY_COLUMNS = ("completion", "response")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from .._kernel._errors import DataError
-from .._kernel._json import loads
 from .._kernel._records import Example, Outcome
+from .._plumbing._json import loads
 from ._blocks import Block, BlockReader, group_key
 from ._summary import Summary, merge_state
 

@@ -13,13 +13,13 @@ from typing import Any, Protocol
 from .._kernel._delegation import part_name
 from .._kernel._env import Env
 from .._kernel._errors import FatalError, suggest
-from .._kernel._json import loads
 from .._kernel._players import Player
 from .._kernel._records import Example, Outcome, Policy
-from .._kernel._threads import finish_despite_cancel, in_thread
 from .._kernel._tracking import logger
 from .._loading._digest import env_digest
 from .._loading._importer import split_file_name
+from .._plumbing._json import loads
+from .._plumbing._threads import finish_despite_cancel, in_thread
 from .._version import __version__
 from ._reader import FORMAT
 from ._writer import RunWriter

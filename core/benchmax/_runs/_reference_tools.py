@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 
-from .._kernel._files import replacing
-from .._kernel._json import dumps, loads
+from .._plumbing._files import replacing
+from .._plumbing._json import dumps, loads
 from ._reader import Run
 
 _FILE = "reference_tools.json"

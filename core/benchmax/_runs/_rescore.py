@@ -13,12 +13,12 @@ from typing import Any
 from .._data._mapping import merged_reading
 from .._kernel._env import Env
 from .._kernel._errors import DataError, UsageError
-from .._kernel._json import dumps, loads
 from .._kernel._records import Conversation, Example, Outcome, as_scored
 from .._kernel._replay import replay
-from .._kernel._threads import finish_despite_cancel, in_thread
 from .._kernel._tracking import logger
 from .._loading._make import make
+from .._plumbing._json import dumps, loads
+from .._plumbing._threads import finish_despite_cancel, in_thread
 from ._batches import for_each
 from ._blocks import group_key
 from ._changes import compare_scores

@@ -12,9 +12,9 @@ from .._kernel._env import Env
 from .._kernel._errors import DataError, UsageError
 from .._kernel._players import Player
 from .._kernel._records import Example, Outcome, Policy
-from .._kernel._threads import finish_despite_cancel, in_thread
 from .._kernel._tracking import logger
 from .._models._policies import describe_policy, opened
+from .._plumbing._threads import finish_despite_cancel, in_thread
 from ._batches import for_each
 from ._brakes import Budget, OutageWatch
 from ._journal import Journal, crashed_group, name_suspects, pick_suspects, suspects_in

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._kernel._env import Env
 from .._kernel._records import Outcome
-from .._kernel._threads import finish_despite_cancel, in_thread
+from .._plumbing._threads import finish_despite_cancel, in_thread
 from ._recording import new_meta, recording, with_part
 from ._stored import Stored
 from ._writer import RunWriter

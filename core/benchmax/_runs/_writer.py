@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from .._kernel._errors import FatalError, UsageError
-from .._kernel._files import replacing
-from .._kernel._json import dumps, loads
 from .._kernel._records import Example, Outcome
+from .._plumbing._files import replacing
+from .._plumbing._json import dumps, loads
 from ._blocks import BlockWriter
 from ._reader import EXAMPLES, META, ROLLOUTS, Run
 from ._stored import Stored

@@ -17,8 +17,8 @@ from .._kernel._env import Env
 from .._kernel._errors import DefinitionError, ToolError, UsageError
 from .._kernel._records import Example, Outcome, Row
 from .._kernel._rollout import Rollout
-from .._kernel._threads import as_async, finish_despite_cancel
 from .._kernel._tools import Tool
+from .._plumbing._threads import as_async, finish_despite_cancel
 from ._base import BaseEnv
 
 _COPIED = ("system_prompt", "max_turns", "max_tool_calls", "reward_weights", "reference", "cheats", "report")

@@ -17,15 +17,15 @@ from .._kernel._answer import Message, text_of
 from .._kernel._env import Env
 from .._kernel._errors import BenchmaxError, UsageError
 from .._kernel._hooks import collect_hooks
-from .._kernel._loops import LoopThread, await_on, on_home_loop, wait_on
 from .._kernel._records import Example, Outcome, Request
 from .._kernel._rollout import Rollout
-from .._kernel._threads import as_async, in_thread
 from .._kernel._transcript import as_messages, split_prompt
 from .._loading._discovery import entries
 from .._loading._make import adapter_for, make
 from .._loading._plugins import load_plugins
 from .._models._text_tools import describe_tools
+from .._plumbing._loops import LoopThread, await_on, on_home_loop, wait_on
+from .._plumbing._threads import as_async, in_thread
 from ._base import BaseEnv, ToolDefinition
 
 P = ParamSpec("P")

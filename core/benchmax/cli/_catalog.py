@@ -12,13 +12,13 @@ from .._data._reading import has_users_data
 from .._data._summary import summarize_data
 from .._kernel._env import SETTINGS, Env
 from .._kernel._errors import DataError, UsageError
-from .._kernel._json import dumps
 from .._kernel._signatures import read_docstring
-from .._kernel._threads import in_thread
 from .._loading._descriptions import described
 from .._loading._discovery import entries, load_entry
 from .._loading._make import find_class
 from .._loading._options import describe_options
+from .._plumbing._json import dumps
+from .._plumbing._threads import in_thread
 from ._arguments import env_options, json_option, make_env, reading_flags
 from ._main import run_async
 from ._output import echo_json, echo_table, printable

@@ -14,9 +14,9 @@ import click
 
 from .._data._text import read_text
 from .._kernel._errors import UsageError, suggest
-from .._kernel._files import replacing
-from .._kernel._secrets import is_secret
 from .._loading._discovery import entries
+from .._plumbing._files import replacing
+from .._plumbing._secrets import is_secret
 
 CONFIG = "config.toml"
 _GIVEN = "benchmax.given_flags"

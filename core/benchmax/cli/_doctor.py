@@ -9,9 +9,9 @@ import attrs
 import click
 
 from .._kernel._records import Diagnosis
-from .._kernel._threads import as_async
 from .._loading._discovery import entries, load_entry
 from .._loading._options import constructor_parameters
+from .._plumbing._threads import as_async
 from .._version import __version__
 from ._arguments import json_option
 from ._main import run_async

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._kernel._errors import UsageError
-from .._kernel._json import loads
+from .._plumbing._json import loads
 from ._arguments import parse_pairs
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from .._kernel._errors import UsageError
-from .._kernel._json import dumps, loads
+from .._plumbing._json import dumps, loads
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

@@ -22,7 +22,7 @@ from typing import Any, TypeVar
 
 import click
 
-from .._kernel._processes import die_with_parent
+from .._plumbing._processes import die_with_parent
 from .._runs._journal import name_suspects, suspects_in
 from ._output import printable
 

@@ -11,9 +11,9 @@ import attrs
 
 from .._kernel._env import Env
 from .._kernel._errors import UsageError
-from .._kernel._loops import run_sync
 from .._kernel._records import Policy
 from .._loading._make import make, rebuild
+from .._plumbing._loops import run_sync
 from ._audit import Audit
 from ._journal import Journal
 from ._plan import Plan

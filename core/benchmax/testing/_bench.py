@@ -16,7 +16,7 @@ from .._kernel._players import Player
 from .._kernel._records import Example, Outcome, Play, failure
 from .._kernel._rewards import unscored
 from .._kernel._rollout import Rollout
-from .._kernel._threads import as_async
+from .._plumbing._threads import as_async
 from ._cases import Case, Episode
 from ._journal import Journal
 from ._literals import Literals, literals_of, scoring_functions

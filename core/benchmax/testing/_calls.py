@@ -8,7 +8,7 @@ from typing import Any
 
 from .._kernel._records import Play
 from .._kernel._rollout import Rollout
-from .._kernel._threads import as_async
+from .._plumbing._threads import as_async
 from ._arguments import ordinary
 
 

@@ -13,8 +13,8 @@ from .._kernel._answer import Message, last_reply, text_of
 from .._kernel._env import Env
 from .._kernel._records import Example, Outcome, Play, ToolResult
 from .._kernel._rollout import Rollout
-from .._kernel._threads import as_async
 from .._kernel._transcript import as_messages
+from .._plumbing._threads import as_async
 from ._answers import PLAIN_FORM, Form, form_of
 
 # A cheat passes when it gets this share of the way from an honest failure to the reference.

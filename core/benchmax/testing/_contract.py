@@ -16,8 +16,8 @@ from typing import Any
 from .._kernel._env import Env
 from .._kernel._errors import BenchmaxError, UsageError
 from .._kernel._records import Example
-from .._kernel._threads import in_thread
 from .._loading._options import constructor_parameters, convert, describe_options
+from .._plumbing._threads import in_thread
 from ._plan import Plan, Timer
 from ._report import Findings
 

@@ -11,7 +11,7 @@ from .._kernel._play import play
 from .._kernel._players import Player
 from .._kernel._records import Example
 from .._kernel._rollout import Rollout
-from .._kernel._threads import as_async, in_thread
+from .._plumbing._threads import as_async, in_thread
 from ._answers import PLAIN_FORM, gold_forms, text_gold
 from ._cases import prompt_text, say
 

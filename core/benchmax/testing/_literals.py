@@ -15,7 +15,7 @@ from typing import Any
 import attrs
 
 from .._kernel._env import Env
-from .._kernel._secrets import is_secret, scrub
+from .._plumbing._secrets import is_secret, scrub
 
 GAP = "\ue000"  # Stands for free text in the sample of a pattern.
 _MOST_OBJECTS, _MOST_ITEMS, _LONGEST = 3000, 40, 120

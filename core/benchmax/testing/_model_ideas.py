@@ -12,8 +12,8 @@ from .._kernel._answer import text_of
 from .._kernel._errors import EndpointError
 from .._kernel._records import Policy, Reply, Request
 from .._kernel._rollout import Rollout
-from .._kernel._secrets import scrub
 from .._models._policies import opened
+from .._plumbing._secrets import scrub
 from ._answers import differs, form_of, is_same
 from ._bench import Bench
 from ._cases import CLOSE, Case

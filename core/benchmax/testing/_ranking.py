@@ -10,7 +10,7 @@ from typing import Any
 
 from .._kernel._records import Outcome, Play
 from .._kernel._rollout import Rollout
-from .._kernel._threads import as_async
+from .._plumbing._threads import as_async
 from ._bench import Bench
 from ._calls import dull_calls
 from ._cases import Case

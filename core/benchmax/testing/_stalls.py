@@ -16,7 +16,7 @@ from types import FrameType
 from typing import NamedTuple, Self
 
 from .._kernel._players import Player
-from .._kernel._threads import as_async
+from .._plumbing._threads import as_async
 from ._report import Findings
 
 _INTERVAL_SECONDS = 0.005

@@ -24,7 +24,7 @@ from typing import Any
 import attrs
 
 from .._kernel._errors import BenchmaxError
-from .._kernel._processes import die_with_parent
+from .._plumbing._processes import die_with_parent
 from ._catalog import FIXES
 from ._journal import Journal
 from ._plan import Plan

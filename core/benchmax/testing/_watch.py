@@ -14,7 +14,7 @@ from .._kernel._errors import UsageError
 from .._kernel._play import play
 from .._kernel._players import ReferencePlayer
 from .._kernel._records import Example, Outcome
-from .._kernel._threads import in_thread
+from .._plumbing._threads import in_thread
 from .._runs._reader import META, Run
 from .._runs._reference_tools import reference_tools, save_reference_tools
 from . import _signs

@@ -12,14 +12,14 @@ from ..._data._layouts import PROMPT_COLUMNS
 from ..._data._splits import choose_split
 from ..._kernel._answer import Message, text_of
 from ..._kernel._errors import DefinitionError
-from ..._kernel._loops import run_sync
 from ..._kernel._records import Example, Outcome, Row
 from ..._kernel._rewards import Revised
 from ..._kernel._rollout import Rollout
-from ..._kernel._threads import as_async
 from ..._kernel._tools import Tool
 from ..._kernel._transcript import as_messages
 from ..._models._text_tools import render_text_tools
+from ..._plumbing._loops import run_sync
+from ..._plumbing._threads import as_async
 from ...classic._adapter import ClassicEnv, _accepted, _copied, _Files
 from .._adapting import NO_REWARD, adopt, as_tool, folder_of, gold_of, requirements_of
 from ._signatures import bind, reads_text, takes_task

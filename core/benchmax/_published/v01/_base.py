@@ -14,9 +14,9 @@ from ..._data._locate import read_rows
 from ..._data._standard import standard_example
 from ..._kernel._answer import text_of
 from ..._kernel._errors import UsageError
-from ..._kernel._threads import as_async
 from ..._kernel._tracking import log_env, logger
 from ..._loading._make import ADAPTERS
+from ..._plumbing._threads import as_async
 from .._scores import ANSWER_BLOCK
 from ._adapter import ByIdEnv, last_text
 from ._prompts import render_tools_prompt

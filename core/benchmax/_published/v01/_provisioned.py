@@ -11,8 +11,8 @@ from ..._kernel._env import Env
 from ..._kernel._errors import UsageError
 from ..._kernel._records import Example
 from ..._kernel._rollout import Rollout
-from ..._kernel._threads import as_async, in_thread
 from ..._kernel._tracking import log_env
+from ..._plumbing._threads import as_async, in_thread
 from ._adapter import last_text
 from ._base import BaseEnv
 from ._signatures import reads_text

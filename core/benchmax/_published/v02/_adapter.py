@@ -11,14 +11,14 @@ from typing import Any
 from ..._data._locate import read_rows
 from ..._kernel._env import Env
 from ..._kernel._errors import DataError, DefinitionError, SkipExample, UsageError
-from ..._kernel._json import dumps
-from ..._kernel._loops import run_sync
 from ..._kernel._records import Example, Outcome, Row, StopReason
 from ..._kernel._rollout import Rollout
-from ..._kernel._threads import as_async
 from ..._kernel._tools import Tool
 from ..._kernel._tracking import logger
 from ..._kernel._transcript import as_messages
+from ..._plumbing._json import dumps
+from ..._plumbing._loops import run_sync
+from ..._plumbing._threads import as_async
 from ...classic._adapter import _accepted, _copied
 from .._adapting import NO_REWARD, adopt, as_tool, folder_of, gold_of, requirements_of
 from . import _types

@@ -1,0 +1,1 @@
+"""Threads, event loops, time limits, JSON, files and secrets. Nothing here knows of environments."""
