@@ -20,10 +20,10 @@ import benchmax.cli
 from .checks import Evidence, read_lines
 from .processes import WAYS, Command, files_left, own_folders
 
-STEPS, SAVE_EVERY, EVAL_EVERY = 16, 2, 3
-FLAGS = ["-g", 4, "--groups", 2, "--max-tokens", 8, "--learning-rate", 0.01, "--no-check"]
+STEPS, SAVE_EVERY, EVAL_EVERY, LEARNING_RATE = 16, 2, 3, 0.01
+FLAGS = ["-g", 4, "--groups", 2, "--max-tokens", 8, "--learning-rate", LEARNING_RATE, "--no-check"]
 FLAGS += ["--steps", STEPS, "--save-every", SAVE_EVERY, "--eval-every", EVAL_EVERY]
-FLAGS += ["--warm-start", "--warm-start-steps", 2]
+FLAGS += ["--warm-start", "--warm-start-steps", 2, "--sampler", "uniform"]
 
 
 def moments():
@@ -56,18 +56,20 @@ MOMENTS = list(moments())
 
 
 @dataclasses.dataclass
-class Result:
-    """A finished training: the lines of each run in its folder, those runs' statuses, and the model's weights."""
-
-    lines: dict
-    statuses: dict
-    weights: bytes
-
-
-@dataclasses.dataclass
 class TrainingEvidence(Evidence):
-    killed: Result
-    control: Result
+    """`killed` and `control` have the lines of each run in a training's folder. The rest is the killed training's.
+
+    `updates` is the optimiser's own count. The weights are those of the model before and after, and of the adapter in
+    the last two checkpoints.
+    """
+
+    killed: dict
+    control: dict
+    statuses: dict
+    updates: int
+    first_model: dict
+    last_model: dict
+    adapters: list
 
 
 class Forked(Command):
@@ -95,18 +97,39 @@ def in_a_fork(function, *arguments):
     return process
 
 
-def read_result(out):
-    runs = {str(meta.parent.relative_to(out)): meta for meta in out.rglob("run.json")}
-    weights = out / "model/model.safetensors"
-    return Result(
-        lines={name: read_lines(meta.parent) for name, meta in runs.items()},
-        statuses={name: json.loads(meta.read_text())["status"] for name, meta in runs.items()},
-        weights=weights.read_bytes() if weights.exists() else b"",
+def runs_in(out):
+    return {str(meta.parent.relative_to(out)): meta.parent for meta in out.rglob("run.json")}
+
+
+def read_evidence(folder, lives):
+    import torch
+    from safetensors.numpy import load_file
+
+    out = folder / "killed"
+    checkpoints = [out / f"checkpoints/checkpoint-{step}" for step in (STEPS - SAVE_EVERY, STEPS)]
+    return TrainingEvidence(
+        kills_due=len(MOMENTS),
+        lives=lives,
+        files_left=files_left(folder),
+        killed={name: read_lines(run) for name, run in runs_in(out).items()},
+        control={name: read_lines(run) for name, run in runs_in(folder / "control").items()},
+        statuses={
+            name: json.loads((run / "run.json").read_text())["status"] for name, run in runs_in(out).items()
+        },
+        updates=int(torch.load(checkpoints[-1] / "optimizer.pt")["state"][0]["step"]),
+        first_model=load_file(folder / "tiny/model.safetensors"),
+        last_model=load_file(out / "model/model.safetensors"),
+        adapters=[load_file(checkpoint / "adapter_model.safetensors") for checkpoint in checkpoints],
     )
 
 
 def train_trial(folder):
-    os.environ.update(OMP_NUM_THREADS="1", HF_HUB_OFFLINE="1", TRL_EXPERIMENTAL_SILENCE="1")
+    os.environ.update(
+        OMP_NUM_THREADS="1",
+        HF_HUB_OFFLINE="1",
+        TRL_EXPERIMENTAL_SILENCE="1",
+        HF_HUB_DISABLE_PROGRESS_BARS="1",
+    )
     sys.path.append(str(ROOT / "tests"))
     importlib.import_module("benchmax_trainers._train._job")
     in_a_fork(importlib.import_module("support.trainers_trl").save_byte_model, folder / "tiny").join()
@@ -128,5 +151,4 @@ def train_trial(folder):
             command.wait_until(has_come, interval=0.002)
         lives.append(command.kill(next(ways)))
     lives.append(start(Command, "killed").see_out())
-    results = {name: read_result(folder / name) for name in ("killed", "control")}
-    return TrainingEvidence(kills_due=len(MOMENTS), lives=lives, files_left=files_left(folder), **results)
+    return read_evidence(folder, lives)
