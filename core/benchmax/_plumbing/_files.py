@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import re
 import shutil
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,11 +16,14 @@ from pathlib import Path
 def replacing(path: Path, *, locked: bool = False) -> Iterator[Path]:
     """Yield a free path to write a file or a folder to. It becomes `path` if the block ends well.
 
-    A folder that another process put there first is kept. `locked` says that the caller keeps other writers out,
-    so a draft that a killed process left can be removed.
+    A folder that another process put there first is kept. The draft of a killed process is removed by the next one
+    on its machine that writes in the same folder. With `locked`, the caller keeps other writers out, so any machine
+    can remove it.
     """
-    draft = path.with_name(f".{path.name}{'' if locked else f'.{os.urandom(8).hex()}'}.partial")
+    writer = "" if locked else f".{_machine()}-{os.getpid()}-{os.urandom(4).hex()}"
+    draft = path.with_name(f".{path.name}{writer}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_drafts_of_the_dead(path.parent)
     _remove(draft)
     try:
         yield draft
@@ -28,6 +34,29 @@ def replacing(path: Path, *, locked: bool = False) -> Iterator[Path]:
                 raise
     finally:
         _remove(draft)
+
+
+def _machine() -> str:
+    """Name the place in which this process's id has a meaning. Containers may share a folder and a host's name."""
+    names = [os.uname().nodename] if os.name == "posix" else []
+    with contextlib.suppress(OSError):
+        names.append(os.readlink("/proc/self/ns/pid"))
+    return f"{zlib.crc32(ascii(names).encode()):08x}"
+
+
+@functools.lru_cache(maxsize=1024)  # Once is enough, and a cache may hold very many files.
+def _remove_drafts_of_the_dead(folder: Path) -> None:
+    if os.name != "posix":  # On Windows, `os.kill` cannot ask without killing.
+        return
+    from_this_machine = re.compile(rf"\..+\.{_machine()}-(\d{{1,9}})-\w+\.partial")
+    for draft in folder.glob(".*.partial"):
+        if writer := from_this_machine.fullmatch(draft.name):
+            try:
+                os.kill(int(writer[1]), 0)
+            except ProcessLookupError:
+                _remove(draft)
+            except PermissionError:  # It is alive, and another user's.
+                continue
 
 
 def _remove(path: Path) -> None:
