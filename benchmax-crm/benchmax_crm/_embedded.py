@@ -67,6 +67,12 @@ class _Session:
         return now > self.deadline
 
 
+@functools.lru_cache(maxsize=4)
+def _schema_and_plans(schema_json: str) -> tuple[Schema, Shapes[Plan], Shapes[_search.SearchPlan]]:
+    """A plan depends only on the schema, so orgs that have the same one, as generated orgs do, share their plans."""
+    return Schema.from_json(schema_json), Shapes(), Shapes()
+
+
 class EmbeddedOrg:
     """An org in a SQLite file, shared by any number of threads. Get one from `open_org` or `generate_org`."""
 
@@ -75,11 +81,9 @@ class EmbeddedOrg:
         self._timeout = query_timeout_seconds
         self._idle = [_Session(self.path, self._timeout)]
         weakref.finalize(self, _close_all, self._idle)
-        self._schema = Schema.from_json(
+        self._schema, self._queries, self._searches = _schema_and_plans(
             self._idle[0].connection.execute('SELECT json FROM "~schema"').fetchone()[0]
         )
-        self._queries: Shapes[Plan] = Shapes()
-        self._searches: Shapes[_search.SearchPlan] = Shapes()
 
     @property
     def schema(self) -> Schema:

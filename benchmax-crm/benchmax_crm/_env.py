@@ -37,7 +37,6 @@ EVAL_SIZE = 90
 
 # Each check of a task's ids spends some of a live org's daily allowance of requests.
 _LIVE_TASKS_CHECKED = 25
-# Training orgs whose schemas and compiled queries are kept.
 _OPEN_ORGS = 16
 _INSTRUCTIONS = """\
 You answer questions from a company's Salesforce org, using the tools. Times are in UTC.
