@@ -192,7 +192,8 @@ class Summary:
 
 def state_of(summary: Summary) -> dict[str, Any]:
     """Return all that a summary has counted, as JSON data for `merge_state`."""
-    state = vars(summary) | {"_total": summary._total._state(), "_sizes": sorted(summary._sizes)}
+    state = dict(vars(summary))
+    state["_total"], state["_sizes"] = summary._total._state(), sorted(summary._sizes)
     state["_passes"] = list(summary._passes.items())
     for field in _MEANS_BY_NAME:
         state[field] = {name: mean._state() for name, mean in state[field].items()}
