@@ -43,6 +43,12 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path):
         assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
 
 
+def test_the_readmes_environment_passes_a_strict_check(tmp_path):
+    (tmp_path / "shop.py").write_text(dict(steps(ROOT / "README.md"))["shop.py"])
+    done = run_cli("check", "shop.py", "--strict", "--seconds", "1", cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
+
+
 @pytest.mark.slow
 def test_the_tutorial_ends_in_a_plugin_that_installs_runs_and_passes_its_tests(tmp_path):
     page = ROOT / "docs/tutorial.md"
