@@ -12,7 +12,7 @@ from ._models._completions import read_usage
 from ._models._mcp_server import answer_mcp
 from ._models._refusals import outage_of, retry_after
 from ._plumbing._clock import TimeLimit, clock_stopped
-from ._plumbing._files import replacing
+from ._plumbing._files import make_temporary_folder, replacing
 from ._plumbing._loops import LoopThread, await_on, on_home_loop, run_sync, wait_on
 from ._plumbing._threads import in_thread
 
@@ -28,6 +28,7 @@ __all__ = [
     "last_fenced_block",
     "load_named",
     "make_call",
+    "make_temporary_folder",
     "on_home_loop",
     "outage_of",
     "read_text",

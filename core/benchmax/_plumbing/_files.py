@@ -1,4 +1,4 @@
-"""Writing a file or a folder whole or not at all."""
+"""Writing a file or a folder whole or not at all, and removing what killed processes were working on."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import functools
 import os
 import re
 import shutil
+import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,10 +21,9 @@ def replacing(path: Path, *, locked: bool = False) -> Iterator[Path]:
     on its machine that writes in the same folder. With `locked`, the caller keeps other writers out, so any machine
     can remove it.
     """
-    writer = "" if locked else f".{_machine()}-{os.getpid()}-{os.urandom(4).hex()}"
-    draft = path.with_name(f".{path.name}{writer}.partial")
+    draft = path.with_name(f".{path.name}{'' if locked else _owner_mark()}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
-    _remove_drafts_of_the_dead(path.parent)
+    _remove_leftovers(path.parent)
     _remove(draft)
     try:
         yield draft
@@ -36,6 +36,18 @@ def replacing(path: Path, *, locked: bool = False) -> Iterator[Path]:
         _remove(draft)
 
 
+def make_temporary_folder(name: str) -> Path:
+    """Create a private folder, for the caller to remove. If this process is killed, a later caller removes it."""
+    parent = Path(tempfile.gettempdir()).resolve()
+    _remove_leftovers(parent)
+    (folder := parent / f"{name}{_owner_mark()}").mkdir(0o700)
+    return folder
+
+
+def _owner_mark() -> str:
+    return f".{_machine()}-{os.getpid()}-{os.urandom(4).hex()}"
+
+
 def _machine() -> str:
     """Name the place in which this process's id has a meaning. Containers may share a folder and a host's name."""
     names = [os.uname().nodename] if os.name == "posix" else []
@@ -45,16 +57,17 @@ def _machine() -> str:
 
 
 @functools.lru_cache(maxsize=1024)  # Once is enough, and a cache may hold very many files.
-def _remove_drafts_of_the_dead(folder: Path) -> None:
+def _remove_leftovers(folder: Path) -> None:
+    """Remove whatever has the `_owner_mark` of a process that is gone."""
     if os.name != "posix":  # On Windows, `os.kill` cannot ask without killing.
         return
-    from_this_machine = re.compile(rf"\..+\.{_machine()}-(\d{{1,9}})-\w+\.partial")
-    for draft in folder.glob(".*.partial"):
-        if writer := from_this_machine.fullmatch(draft.name):
+    machine = _machine()
+    for path in folder.glob(f"*.{machine}-*"):
+        if owner := re.search(rf"\.{machine}-(\d{{1,9}})-[0-9a-f]{{8}}(\.partial)?$", path.name):
             try:
-                os.kill(int(writer[1]), 0)
+                os.kill(int(owner[1]), 0)
             except ProcessLookupError:
-                _remove(draft)
+                _remove(path)
             except PermissionError:  # It is alive, and another user's.
                 continue
 

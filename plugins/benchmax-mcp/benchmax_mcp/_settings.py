@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import attrs
+
+from benchmax.utils import make_temporary_folder
 
 from ._workspace import remove_tree
 
@@ -22,7 +23,7 @@ class Settings:
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    folder = Path(tempfile.mkdtemp(prefix="benchmax-mcp-")).resolve()
+    folder = make_temporary_folder("benchmax-mcp")
     try:
         yield folder
     finally:
