@@ -124,6 +124,12 @@ class Command:
 
     def kill(self, way):
         was_running = self._send(*WAYS[way])
+        if WAYS[way] == (
+            signal.SIGKILL,
+            "all",
+        ):  # Like a scheduler, also get those that were started meanwhile.
+            self.wait_until()
+            end_strays(seconds=0)
         return self.see_out(SECONDS_TO_END, kill=way if was_running else None)
 
     def see_out(self, seconds=PATIENCE_SECONDS, **facts):

@@ -200,7 +200,8 @@ async def test_a_commands_processes_end_with_the_rollout(then, tmp_path, monkeyp
     assert (await play_agent(script(DAEMON + then))).scored and running(tmp_path) == []
 
 
-def test_they_also_end_when_the_run_is_killed(tmp_path):
+@pytest.mark.parametrize("with_its_children", [False, True])
+def test_they_also_end_when_the_run_is_killed(with_its_children, tmp_path):
     program = f"""
         import asyncio, benchmax
         env = benchmax.make("qa")
@@ -211,6 +212,8 @@ def test_they_also_end_when_the_run_is_killed(tmp_path):
         while not (tmp_path / "pids").exists():
             assert run.poll() is None
             time.sleep(0.05)
+        for child in psutil.Process(run.pid).children() if with_its_children else ():
+            child.terminate()
         run.kill()
     deadline = time.monotonic() + 120
     while running(tmp_path):

@@ -43,6 +43,9 @@ def main(pipe: int, command: str) -> int:
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # A job scheduler signals every process, and this one must stay to clean up. The command would inherit SIG_IGN.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
     ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
     shell = os.posix_spawn(
         "/bin/sh", ["sh", "-c", command], os.environ, setpgroup=0, setsigdef=ignored_by_python
