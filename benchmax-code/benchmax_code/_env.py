@@ -104,7 +104,9 @@ class Code(benchmax.Env):
         if example.messages and (self.spec.prompt_template or not text):
             earlier, text = example.messages[:-1], benchmax.visible_text(example.messages[-1]["content"])
         if not text.strip():
-            raise benchmax.DataError(f"no prompt. Name a column {', '.join(_rows.PROMPTS)}")
+            if not example.messages:
+                return None  # The core says what is wrong with the prompt's column.
+            raise benchmax.DataError("the prompt has no text")
         label, solutions = name or repr(text.strip()[:40]), _rows.solutions_of(row)
         try:
             prompt, suite = _rows.read_task(row, text)

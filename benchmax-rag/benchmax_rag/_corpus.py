@@ -59,14 +59,19 @@ def pick(row: Mapping[str, Any], keys: Iterable[str]) -> str | None:
     return next((spelled[key] for key in keys if key in spelled), None)
 
 
+def _metadata_of(row: Mapping[str, Any]) -> Any:
+    key = "metadata" if "metadata" in row else pick(row, ["metadata"])
+    return key and unpack_cell(row[key])
+
+
 def source_of(row: Mapping[str, Any]) -> str | None:
     """A chunk's file name, from the row or its metadata, or else its id."""
-    metadata = unpack_cell(row.get("metadata"))
+    metadata = _metadata_of(row)
     places = (row, metadata) if isinstance(metadata, Mapping) else (row,)
     for keys in (SOURCE_KEYS, ID_KEYS):
         for place in places:
             if (key := pick(place, keys)) is not None:
-                return str(place[key])
+                return str(place[key]).strip()
     return None
 
 
@@ -111,8 +116,8 @@ class Rows:
         if text_key is None and not any(plain_key(key) in TEXT_KEYS for key in row):
             raise benchmax.DataError(f"{where} has no text. Give it one of: {', '.join(TEXT_KEYS)}.")
         content = "" if text_key is None else row[text_key]
-        metadata = unpack_cell(row.get("metadata")) or {}
+        metadata = _metadata_of(row) or {}
         if not isinstance(content, str) or not isinstance(metadata, dict):
             raise benchmax.DataError(f"{where}: the text must be a string and the metadata an object.")
-        title = "" if title_key is None else str(row[title_key])
+        title = "" if title_key is None else str(row[title_key]).strip()
         return Passage(source=source, title=title, content=content, metadata=metadata)

@@ -26,6 +26,8 @@ def solves_and(change):
         ("", 1),
         ("sheet['D1'] = 'the gold changes this too'", 1),
         ("sheet['H9'] = book.create_sheet('Scratch')['A1'] = 'working'", 1),
+        ("sheet['B1'].number_format, sheet['B3'].number_format = 'hh:mm', 'General'", 1),
+        ("sheet['B1'] = 0.100001", 0),
         ("del book['Other']", 0),
         ("book['Other'].sheet_state = 'hidden'", 0),
         ("book['Other']['A1'] = None", 0),

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import benchmax
+from benchmax_rag import LocalIndex
 from support.rag import play, search
 
 ANSWER = "<answer>fourteen business days</answer>"
@@ -44,6 +45,13 @@ def test_a_cell_may_list_sources_as_people_type_them(make_rag, docs, gap):
     for cell, names in cells.items():
         example = next(make_rag({"reference_chunks": None, "sources": cell}).examples())
         assert list(example.info["sources"]) == names
+
+
+def test_a_corpus_of_rows_may_have_capitals_and_stray_spaces(tmp_path):
+    (corpus := tmp_path / "rows.jsonl").write_text(
+        '{"Filename": " a.md ", "Text": "Hi", "Metadata": {"year": 1}}'
+    )
+    assert [hit.metadata for hit in LocalIndex(corpus).passages("a.md")] == [{"year": 1}]
 
 
 async def test_a_copy_stands_in_for_its_source_once_it_is_retrieved(make_rag, docs):

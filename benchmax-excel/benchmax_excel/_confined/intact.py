@@ -7,17 +7,31 @@ same digest of the model's output.
 from __future__ import annotations
 
 import base64
+import datetime
 import hashlib
 from collections.abc import Sequence
 from typing import Any
 
+from openpyxl.utils.datetime import to_excel
+
 from .area import Area, Place
-from .book import Book, Sheet
+from .book import Book, Sheet, Value
 from .engines import Engine
 from .view import blocks
 
+_MILLISECONDS_A_DAY = 86_400_000
 
-def _contents(sheet: Sheet, within: Area | None, free: Sequence[Area]) -> dict[Place, str]:
+
+def _spelled(value: Value, epoch: datetime.datetime) -> str:
+    """A date is spelled as its number, since only a style tells them apart. Saving rounds it to a millisecond."""
+    if isinstance(value, datetime.datetime | datetime.time | datetime.timedelta):
+        value = float(to_excel(value, epoch))
+    if isinstance(value, float):
+        return f"number {round(value * _MILLISECONDS_A_DAY, 0) + 0:.13g}"
+    return f"{type(value).__name__} {value}".replace("\r", "")
+
+
+def _contents(book: Book, sheet: Sheet, within: Area | None, free: Sequence[Area]) -> dict[Place, str]:
     """Each cell's formula, or else its value, in a spelling that saving the workbook again does not change."""
     places = set(within.select(sheet.filled)) if within else set()
     for area in free:
@@ -27,13 +41,12 @@ def _contents(sheet: Sheet, within: Area | None, free: Sequence[Area]) -> dict[P
         if place in sheet.formulas:
             contents[place] = "=" + sheet.formula(place).replace("\r", "")
         elif place not in sheet.calculated and (value := sheet.value(place)) not in (None, ""):
-            spelled = f"{value + 0:.13g}" if isinstance(value, float) else str(value).replace("\r", "")
-            contents[place] = f"{type(value).__name__} {spelled}"
+            contents[place] = _spelled(value, book.epoch)
     return contents
 
 
 def _digest(book: Book, sheet: Sheet, within: Area | None, free: Sequence[Area]) -> str:
-    state = (sheet.name in book.hidden, sorted(_contents(sheet, within, free).items()))
+    state = (sheet.name in book.hidden, sorted(_contents(book, sheet, within, free).items()))
     return hashlib.sha256(ascii(state).encode()).hexdigest()
 
 
@@ -49,7 +62,8 @@ def to_keep(book: Book, engine: Engine, gold: str, areas: Sequence[Any]) -> dict
         if other is None or (other.name in solved.hidden) != (sheet.name in book.hidden):
             continue
         free = [area for area in answer if solved.sheet(area.sheet) is other]
-        before, after = _contents(sheet, sheet.extent, free), _contents(other, sheet.extent, free)
+        before = _contents(book, sheet, sheet.extent, free)
+        after = _contents(solved, other, sheet.extent, free)
         changed = {place for place in before.keys() | after.keys() if before.get(place) != after.get(place)}
         is_anything_kept = is_anything_kept or not free or bool(before.keys() - changed)
         free += blocks(changed)
