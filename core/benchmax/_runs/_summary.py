@@ -196,7 +196,7 @@ def state_of(summary: Summary) -> dict[str, Any]:
     state["_total"], state["_sizes"] = summary._total._state(), sorted(summary._sizes)
     state["_passes"] = list(summary._passes.items())
     for field in _MEANS_BY_NAME:
-        state[field] = {name: mean._state() for name, mean in state[field].items()}
+        state[field] = {name: mean._state() for name, mean in getattr(summary, field).items()}
     del state["price"]
     return state
 

@@ -46,7 +46,7 @@ class BaseEnv(abc.ABC):  # noqa: B024 - Subclasses declare abstract methods of t
         is_local = isinstance(file, str | Path) and os.path.isfile(file)
         if not is_local or kwargs.get("split") not in (None, "train"):
             return datasets.load_dataset(dataset_name, **kwargs), None
-        rows = list(read_rows(file))
+        rows = list(read_rows(str(file)))
         keys = dict.fromkeys(key for row in rows for key in row)
         table = datasets.Dataset.from_dict({key: [row.get(key) for row in rows] for key in keys})
         return table if kwargs.get("split") else datasets.DatasetDict(train=table), None
