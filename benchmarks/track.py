@@ -9,6 +9,7 @@ needs an idle machine: `--cpu` leaves it out. The row "no tracker" compares two 
 """
 
 import asyncio
+import contextlib
 import gc
 import logging
 import math
@@ -23,6 +24,7 @@ from concurrent.futures import ProcessPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import benchmax
+from benchmax._kernel import _tracking
 
 # The wait, the examples and the rounds. With no wait, a run must still last for several batches.
 LOADS = {"no wait": (0.0, 2400, 5), "50 ms a turn": (0.05, 320, 1)}
@@ -32,9 +34,10 @@ class Service(BaseHTTPRequestHandler):
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))
         time.sleep(3 if self.path.startswith("/slow") else 0)
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(b'{"experimentId": "e"}')
+        with contextlib.suppress(ConnectionError):  # The run may have ended meanwhile.
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"experimentId": "e"}')
 
     do_PUT = do_POST
 
@@ -88,22 +91,31 @@ async def measure(plugins, wait, examples):
     return summary["seconds"], cpu, whole - summary["seconds"], lost
 
 
-def measure_on_one_core(*arguments):
-    if hasattr(os, "sched_setaffinity"):
+def measure_case(plugins, wait, examples, slowdown):
+    """`slowdown` is wall time over CPU time on the shared core, or None for a run that is alone.
+
+    A tracker works by timers. With a tenth of a core they must be ten times as long, or it would batch less.
+    """
+    if hasattr(os, "sched_setaffinity") and slowdown:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    return asyncio.run(measure(*arguments))
+    if slowdown and not wait:
+        _tracking._BATCH_SECONDS *= slowdown
+        timers = {"flush_seconds": 2 * slowdown}
+        plugins = [(item[0], item[1] | timers) if isinstance(item, tuple) else item for item in plugins]
+    return asyncio.run(measure(plugins, wait, examples))
 
 
-def in_new_processes(cases, *settings):
+def in_new_processes(cases, wait, examples, slowdown=None):
     """Measure the cases at once. No case inherits garbage or a tracker's thread from another."""
     with ProcessPoolExecutor(len(cases), mp_context=multiprocessing.get_context("fork")) as pool:
-        started = [pool.submit(measure_on_one_core, plugins, *settings) for plugins in cases]
+        started = [pool.submit(measure_case, plugins, wait, examples, slowdown) for plugins in cases]
         return [work.result() for work in started]
 
 
 def one_round(plugins, *settings):
     """Return the ratios of run time and CPU time, the seconds of closing, and the losses."""
-    (_, base, _, _), (_, cpu, closing, lost) = in_new_processes([[], plugins], *settings)
+    wall, cpu, _, _ = in_new_processes([[], []], 0, 100, slowdown=1)[0]
+    (_, base, _, _), (_, cpu, closing, lost) = in_new_processes([[], plugins], *settings, slowdown=wall / cpu)
     if "--cpu" in sys.argv:
         return math.nan, cpu / base, closing, lost
     without, tracked = (in_new_processes([case], *settings)[0] for case in ([], plugins))
