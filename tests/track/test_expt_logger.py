@@ -288,16 +288,17 @@ async def test_what_json_cannot_hold_costs_no_other_event(service):
     assert [env.reports()["expt-logger"][key] for key in ("sent", "dropped", "waiting")] == [2, 1, 0]
 
 
-async def test_a_tracker_gets_every_kind_of_event_but_those_that_it_ignores():
+async def test_the_events_that_a_tracker_ignores_are_left_out_only_during_a_run(tmp_path):
     kinds = set()
 
     class Brief:
-        ignored_events = ("tool", "log")
+        ignored_in_runs = ("tool", "log")
 
         @benchmax.hookimpl
         def track(self, event):
             kinds.add(event.kind)
 
-    env = benchmax.make(Chatty, plugins=[Brief()])
-    await play_all(env)
-    assert (kinds, lost(env)) == ({"rollout_start", "reward", "group"}, 0)
+    async with benchmax.make(Chatty, plugins=[Brief()]) as env:
+        await benchmax.run(env, benchmax.ReferencePlayer(), out=tmp_path)
+        env.emit("log", "later", message="after the run")
+    assert (kinds, lost(env)) == ({"run_start", "rollout_start", "reward", "group", "run_end", "log"}, 0)

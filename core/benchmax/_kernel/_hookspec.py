@@ -61,7 +61,7 @@ def track(env: Env, event: Event) -> Any:
     """Observe an event, in order, on a thread that belongs to this implementation.
 
     It cannot delay or fail a rollout: events past a bounded queue are dropped, and errors are counted.
-    The queue is drained before `lifespan` ends. Kinds that the plugin lists in `ignored_events` are not queued.
+    The queue is drained before `lifespan` ends. A run queues no kinds that the plugin has in `ignored_in_runs`.
     """
 
 

@@ -80,7 +80,7 @@ class Tracker:
         self.label = hook.label
         self.dropped = self.failed = 0
         self._env, self._hook = env, hook
-        self._ignored = frozenset(getattr(hook.plugin, "ignored_events", ()))
+        self._ignored: frozenset[str] = frozenset()
         self._loop = asyncio.get_running_loop()
         self._events: collections.deque[_Queued] = collections.deque()
         self._failures_in_a_row: dict[str, int] = {}
@@ -90,7 +90,11 @@ class Tracker:
         self._thread.start()
 
     def send(self, kind: str, rollout_id: str | None, data: dict[str, Any]) -> None:
-        if kind in self._ignored:
+        if kind in ("run_start", "run_end"):
+            self._ignored = frozenset(
+                getattr(self._hook.plugin, "ignored_in_runs", ()) if kind == "run_start" else ()
+            )
+        elif kind in self._ignored:
             return
         if (kind not in self._resting and len(self._events) < MAX_QUEUED_EVENTS) or kind == "run_end":
             self._events.append((kind, time.time(), rollout_id, data))

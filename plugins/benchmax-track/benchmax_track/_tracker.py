@@ -26,7 +26,7 @@ class Tracker(abc.ABC):
     """
 
     _label: str
-    ignored_events = ("tool", "rollout_start")  # Tool calls travel inside their rollout's transcript.
+    ignored_in_runs = ("rollout_start", "tool", "reward")  # A run's `group` events hold all that these say.
 
     def __init__(self, *, flush_seconds: float, close_seconds: float, capacity: int) -> None:
         limits = {"flush_seconds": flush_seconds, "close_seconds": close_seconds, "capacity": capacity}
