@@ -7,6 +7,8 @@ extra, and uv must be able to find Python 3.12, for Harbor. `_chaos/__init__.py`
 import argparse
 import collections
 import concurrent.futures
+import contextlib
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -18,9 +20,10 @@ from pathlib import Path
 from _chaos.checks import COMMON
 from _chaos.processes import adopt_orphans, end_strays, files_left, own_folders
 from _chaos.run_checks import RUNS, garbled, honest, scored
-from _chaos.runs import TRIALS, run_trial
+from _chaos.runs import run_trial
 from _chaos.training import train_trial
 from _chaos.training_checks import TRAINING, every_line
+from _chaos.trials import TRIALS
 
 NAMES = ["training", *TRIALS]
 TRIALS_AT_ONCE = 4  # Much of a trial is waiting for a server that hangs.
@@ -63,13 +66,22 @@ def play(name, folder):
     return row, ways, faults, {check.name for check in checks if check.finds_a_planted_fault(evidence)}
 
 
+def play_apart(name, folder):
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(play, name, folder).result()
+
+
 def main(names, folder):
     os.environ.update(HARBOR_TELEMETRY="off", HF_HUB_DISABLE_TELEMETRY="1")
     counts, can_fail, kills = collections.Counter(), set(), collections.Counter()
     print("| Trial | Kills | Rollouts | Correct | Nonsense | Unscored | Seconds | CPU seconds |")
     print("| --- " * 8 + "|", flush=True)
-    with concurrent.futures.ProcessPoolExecutor(TRIALS_AT_ONCE, max_tasks_per_child=1) as pool:
-        for trial in concurrent.futures.as_completed([pool.submit(play, name, folder) for name in names]):
+    with contextlib.ExitStack() as stack:
+        pool = concurrent.futures.ThreadPoolExecutor(TRIALS_AT_ONCE)
+        stack.callback(pool.shutdown, cancel_futures=True)  # After Ctrl-C, no further trial begins.
+        for trial in concurrent.futures.as_completed(
+            [pool.submit(play_apart, name, folder) for name in names]
+        ):
             if error := trial.exception():  # The other trials still have something to say.
                 traceback.print_exception(error)
                 counts["Trials that broke off"] += 1

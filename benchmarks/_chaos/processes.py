@@ -108,11 +108,13 @@ class Command:
         command = psutil.Process(self._process.pid)
         if whom == "group":
             os.killpg(command.pid, number)
-        elif whom == "worker":  # `benchmax run` only watches its first child, which does the work.
-            targets = command.children()[:1] or [command]
-        else:
-            targets = [command, *(command.children(recursive=True) if whom == "all" else ())]
-        for target in () if whom == "group" else targets:
+            return True
+        targets = {
+            "command": [command],
+            "worker": command.children()[:1] or [command],  # `benchmax run` only watches its child.
+            "all": [command, *command.children(recursive=True)],
+        }
+        for target in targets[whom]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 target.send_signal(number)
         return True
@@ -124,10 +126,7 @@ class Command:
 
     def kill(self, way):
         was_running = self._send(*WAYS[way])
-        if WAYS[way] == (
-            signal.SIGKILL,
-            "all",
-        ):  # Like a scheduler, also get those that were started meanwhile.
+        if way == "SIGKILL to every process":  # A scheduler also gets those that began meanwhile.
             self.wait_until()
             end_strays(seconds=0)
         return self.see_out(SECONDS_TO_END, kill=way if was_running else None)

@@ -1,13 +1,11 @@
-"""The trials of `benchmax run`: each plays against the misbehaving model, and is killed and resumed many times."""
+"""Playing one trial of `benchmax run` against the misbehaving model, killed and resumed many times."""
 
 import collections
 import dataclasses
 import json
 import random
-import shlex
 import sys
 import time
-from pathlib import Path
 
 from _measure import python_with_harbor
 
@@ -16,7 +14,6 @@ from .model import ChaosModel, prompt_key
 from .processes import WAYS, Command, files_left, own_folders
 from .server import Server
 
-ENVS, AGENT = (Path(__file__).with_name(name) for name in ("envs.py", "agent.py"))
 GROUP_SIZE, IN_FLIGHT, EXAMPLES_FOR_A_KILL = 4, 16, 6
 PAUSE_SECONDS, REQUEST_SECONDS = 3, 3
 OUTAGES = [
@@ -25,40 +22,6 @@ OUTAGES = [
     (429, "You exceeded your current quota: insufficient_quota"),
 ]
 DEAD_SERVER, OVER_BUDGET = "Cannot reach", "--max-cost is"
-
-
-@dataclasses.dataclass
-class Trial:
-    """A mixture of `parts`, run with `flags`. With `stops`, it also meets each reason for a run to stop."""
-
-    kills: int
-    parts: list
-    flags: tuple = ()
-    stops: bool = False
-
-
-def part(env, weight=1, **options):
-    return {"env": env, "weight": weight, "options": options}
-
-
-RAG = part("rag", embedder="openai:hashed", embedder_base_url="ORIGIN/v1")
-EXCEL = part("excel", **{"sandbox.timeout_seconds": 10})
-TRIALS = {
-    "faults": Trial(
-        20,
-        [part(f"{ENVS}:Fragile", 2), part(f"{ENVS}:Listener"), part("math")],
-        ("--skip-crashed", "-o", "reward_timeout_seconds=15"),
-        stops=True,
-    ),
-    "code-sql": Trial(25, [part("code", cpu_seconds=1), part("sql")]),
-    "others": Trial(10, [EXCEL, part("crm"), RAG, part("wiki"), part("harbor", 0.3)]),
-    "agent": Trial(29, [part("wiki")], ("--agent", f"{AGENT}:solve"), stops=True),
-    "agent-command": Trial(
-        25, [part("wiki")], ("--agent-command", shlex.join([sys.executable, "-I", "-S", str(AGENT)]))
-    ),
-    "self-play": Trial(30, [part(f"{ENVS}:Echoes")]),
-    "opponent": Trial(25, [part(f"{ENVS}:Echoes")], ("--role", "first=chaos")),
-}
 
 
 @dataclasses.dataclass
@@ -86,8 +49,8 @@ def reference_episodes(reference):
     return {key: first for key, (first, *others) in found.items() if all(other == first for other in others)}
 
 
-class _Series:
-    """The lives of one trial's run."""
+class _Player:
+    """Starts one trial's run again and again, and notes what is stored after each end."""
 
     def __init__(self, trial, folder, model, server):
         self.trial, self.folder, self.model, self.server = trial, folder, model, server
@@ -170,15 +133,15 @@ class _Series:
 def run_trial(trial, folder):
     model = ChaosModel(latency_seconds=0.1, hang_seconds=REQUEST_SECONDS + 1)
     with Server(model) as server:
-        series = _Series(trial, folder, model, server)
-        reference = series.play_reference()
+        player = _Player(trial, folder, model, server)
+        reference = player.play_reference()
         model.episodes = reference_episodes(reference)
-        series.play()
+        player.play()
     return RunEvidence(
         kills_due=trial.kills,
-        lives=series.lives,
+        lives=player.lives,
         files_left=files_left(folder),
-        stored=series.stored,
+        stored=player.stored,
         final=read_lines(folder / "run"),
         summary=json.loads((folder / "run/run.json").read_text())["summary"],
         reference={line["example_id"]: line for line in reference},
