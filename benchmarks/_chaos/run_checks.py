@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import statistics
 
 from .checks import Checks, missing_or_repeated, set_on_first, whole_groups
@@ -26,6 +27,13 @@ def accounts_of(run, line):
 
 def stage(line):
     return (line["error"] or {}).get("stage")
+
+
+def met_an_outage(line):
+    """The MCP server dies with the model's. One that is only busy should have been tried again."""
+    error = line["error"]
+    lost_its_tools = error.get("type") == "ServerDown" and not re.search(r"\b(429|503)\b", error["message"])
+    return "outage" in error and (stage(line) == "policy" or lost_its_tools)
 
 
 def scored(run):
@@ -135,7 +143,7 @@ def _(run):
 )
 def _(run):
     unscored = (line for line in run.stored.values() if line["error"] and stage(line) != "crash")
-    return describe(line for line in unscored if stage(line) != "policy" or "outage" not in line["error"])
+    return describe(line for line in unscored if not met_an_outage(line))
 
 
 @RUNS.add(
@@ -165,7 +173,7 @@ def _(run):
     plant=lambda run: run.final[0].update(error={"message": DEAD_SERVER}),
 )
 def _(run):
-    causes = [DEAD_SERVER, *(words for _, words in OUTAGES)]
+    causes = [DEAD_SERVER, "ServerDown", *(words for _, words in OUTAGES)]
     return describe(line for line in run.final if any(cause in str(line["error"]) for cause in causes))
 
 
