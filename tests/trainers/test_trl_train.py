@@ -13,6 +13,7 @@ import pytest
 import benchmax
 import benchmax.cli
 from benchmax_trainers._segments import SegmentPacker
+from support import run_cli
 from support.envs import write
 from support.trainers import PLAIN_TEMPLATE, require
 
@@ -124,6 +125,10 @@ def test_a_killed_training_resumes_and_ends_as_one_that_was_not_killed(model, he
     assert steps(here / "again") == steps(here / "out")
     train(*flags, "--seed", 1, status=2)
     assert "it has seed = 0, not 1" in capsys.readouterr().err
+
+    write(here / "vowels.py", ENV.replace("/ 8", "/ 16"))
+    edited = run_cli("train", *flags)
+    assert "code has changed" in edited.stderr and "To resume" not in edited.stderr
 
 
 def test_training_all_weights_raises_the_reward(model, here, capsys):

@@ -113,10 +113,10 @@ def train_command(name: str, out: Path | None, trainer: str, as_json: bool, **fl
             else:
                 from ._job import train
             result = train(env, sampler, settings, config)
-    except BaseException:
+    except BaseException as error:
         with contextlib.suppress(OSError):
             settings.out.rmdir()  # Only if nothing was written.
-        if any(settings.checkpoints.glob("*")):
+        if any(settings.checkpoints.glob("*")) and not isinstance(error, UsageError):
             say(f"To resume, run the same command with --out {settings.out}")
         raise
     if is_first_process():

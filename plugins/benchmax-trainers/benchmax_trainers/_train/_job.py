@@ -107,19 +107,7 @@ class _Job:
             bare := [part.name for part in leaves(env) if not hasattr(part, "reference")]
         ):
             raise UsageError(f"--warm-start needs a reference player, and {bare[0]} has none.")
-        if self.resumed_step and benchmax.Run(settings.out / "before").meta["digest"] != env.digest:
-            raise UsageError(
-                f"Cannot resume {settings.out}: the environment's code has changed. Choose another --out."
-            )
-        before = (
-            benchmax.Run(settings.out / "before").meta if (settings.out / "before/run.json").exists() else {}
-        )
-        if before.get("status") == "finished" and before.get("cast_digest") != self.cast.describe().get(
-            "cast_digest"
-        ):
-            raise UsageError(
-                f"Cannot resume {settings.out}: the code of its agent or opponent has changed. Choose another --out."
-            )
+        self._require_same_code()
         self.splits = read_splits(
             env, max_examples=settings.max_examples, eval_examples=settings.eval_examples
         )
@@ -132,6 +120,19 @@ class _Job:
             require_sound_reward(env)
         submit(keep_open(env)).result()
         _model.require_room(env, examples + self.splits.held_out, self.tokenizer, config, settings)
+
+    def _require_same_code(self) -> None:
+        out = self.settings.out
+        before = benchmax.Run(out / "before").meta if (out / "before/run.json").exists() else {}
+        if self.resumed_step and before.get("digest") != self.unwatched.digest:
+            changed = "the environment's code"
+        elif before.get("status") == "finished" and before.get("cast_digest") != self.cast.describe().get(
+            "cast_digest"
+        ):
+            changed = "the code of its agent or opponent"
+        else:
+            return
+        raise UsageError(f"Cannot resume {out}: {changed} has changed. Choose another --out.")
 
     def run(self) -> dict[str, Any]:
         settings = self.settings
