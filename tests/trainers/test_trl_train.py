@@ -166,6 +166,14 @@ def test_bad_input_is_refused_before_anything_is_written(model, here, capsys):
     )
 
 
+def test_a_reward_that_ends_its_process_is_a_fault_before_training(model, here, capsys):
+    paid = 'return sum(map(rollout.reply.count, "aeiou")) / 8'
+    fragile = 'print("scoring"); return float(rollout.reply == "aaa") if rollout.reply else os._exit(0)'
+    write(here / "vowels.py", ENV.replace(paid, fragile))
+    train("vowels.py", "--model", model, status=2)
+    assert "FAULT crash" in capsys.readouterr().err
+
+
 def test_two_processes_under_accelerate_launch_train_one_model(model, here):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -29,11 +29,12 @@ from .._host import keep_open, shutdown, submit
 from .._pretrained import best_device, load_part
 from .._samplers import Sampler
 from . import _model, _warm_start
+from ._audit import require_sound_reward
 from ._evaluation import curve_points, evaluate, finished_summary, require_agent_reached_model
 from ._gaming import GamingWatch
 from ._grpo import last_checkpoint, roles_in_training, run_grpo
 from ._output import describe_score, is_first_process, say
-from ._preparation import leaves, read_splits, require_sound_reward, unseen, without_trackers
+from ._preparation import leaves, read_splits, unseen, without_trackers
 from ._settings import Settings
 
 

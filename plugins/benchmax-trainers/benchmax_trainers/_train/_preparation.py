@@ -1,4 +1,4 @@
-"""Making an environment ready for training: a sound reward, and an eval set that training never sees."""
+"""Making an environment ready for training: an eval set that training never sees."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import attrs
 
 import benchmax
 from benchmax import DataError, Env, Example, UsageError
-from benchmax.testing import check_env
 
 from .._samplers import Part
 from ._output import say
@@ -82,17 +81,6 @@ def unseen(env: Env, split: str, held_out: list[Example], most: int) -> list[Exa
     if len(kept) < len(read):
         say(f"{len(read) - len(kept):,} examples of {split} are also in eval, and are left out of training.")
     return kept
-
-
-def require_sound_reward(env: Env) -> None:
-    """Run a quick `benchmax check`, and stop at a fault."""
-    say("Checking the reward ...")
-    unwatched = without_trackers(env)
-    report = check_env(unwatched, split="train", examples=8, raise_on_fault=False)
-    if not report.ok:
-        raise UsageError(
-            f"{report}\n\nA model would learn from these faults. Mend them, or train with --no-check."
-        )
 
 
 def without_trackers(env: Env) -> Env:

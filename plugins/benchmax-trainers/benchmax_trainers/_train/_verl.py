@@ -17,8 +17,9 @@ from benchmax.utils import read_text, run_sync
 from .._files import export_draft, write_parquet
 from .._rows import verl_rows_of
 from .._samplers import Sampler
+from ._audit import require_sound_reward
 from ._output import say
-from ._preparation import read_splits, require_sound_reward, without_trackers
+from ._preparation import read_splits, without_trackers
 from ._prompts import provisioned_requests
 from ._settings import Settings
 
