@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 import benchmax
-from benchmax._runs import _blocks, _owed, _reader
+from benchmax._runs import _blocks, _owed, _reader, _recording
 
 EXAMPLES, SIZE = 60, 2
 
@@ -41,6 +41,9 @@ def play(folder, *, numbers=range(EXAMPLES + 5), down=(), **settings):
 @pytest.fixture(scope="module", autouse=True)
 def small_blocks():
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            _recording, "env_digest", lambda env: "same"
+        )  # It would take most of these tests' time.
         patch.setattr(_blocks, "_FEWEST_ROLLOUTS", 4)
         patch.setattr(_blocks, "_MOST_ROLLOUTS", 20)
         yield
@@ -75,6 +78,8 @@ def assert_is_summary_of_lines(summary, folder):
     for group in benchmax.Run(folder).groups():
         counted.add(group)
     expected = rounded(counted.to_json())
+    # Timing is rounded to milliseconds, and the order of adding decides a tie.
+    assert summary["timing"] == pytest.approx(expected.pop("timing"), abs=0.0011)
     assert rounded({key: summary[key] for key in expected}) == expected
 
 
