@@ -60,6 +60,21 @@ async def test_log_probabilities_are_the_models_own_whatever_the_padding_and_tem
         assert reply.finish_reason == "length"
 
 
+async def test_a_model_in_training_that_lacks_continuous_batching_samples_as_in_evaluation():
+    tokenizer = real_tokenizer()
+    model = tiny_model(tokenizer).train()
+    torch.nn.init.normal_(model.lm_head.weight, std=1)
+    model.model.layers[0].self_attn.attention_dropout = 0.9
+    model.activation_checkpointing_enable()
+    model.init_continuous_batching = None
+    async with LocalModel(model, tokenizer=tokenizer, max_tokens=5, seed=0) as policy:
+        sample = (await policy(benchmax.Request(messages=[{"role": "user", "content": "a b c"}]))).tokens
+    assert model.training
+    logits = model.eval()(torch.tensor([sample.prompt_ids + sample.output_ids])).logits[0, -6:-1]
+    expected = logits.log_softmax(-1)[range(5), sample.output_ids].tolist()
+    assert sample.logprobs == pytest.approx(expected, abs=1e-4)
+
+
 def test_a_model_that_cannot_be_loaded_and_an_unknown_setting_are_named(tmp_path):
     with pytest.raises(benchmax.UsageError, match="Cannot load the model"):
         LocalModel(str(tmp_path))

@@ -22,6 +22,7 @@ trl = require("trl", "trl")
 import torch  # noqa: E402
 import transformers  # noqa: E402
 
+from benchmax_trainers._train import _model  # noqa: E402
 from support.trainers_trl import config, save_byte_model  # noqa: E402
 
 ENV = """
@@ -136,6 +137,17 @@ def test_training_all_weights_raises_the_reward(model, here, capsys):
     train("vowels.py", "--model", model, *SMALL, *flags, "--micro-batch", 32, "--json")
     scores = json.loads(capsys.readouterr().out)["scores"]
     assert scores["after"]["mean"] > scores["before"]["mean"] + 0.3
+
+
+@pytest.mark.parametrize("start", [[], ["--warm-start", "--warm-start-steps", 1]])
+def test_large_batches_recompute_activations_and_still_learn(model, here, monkeypatch, start):
+    flags = ["vowels.py", "--model", model, *SMALL, "--steps", 2, "--eval-examples", 1, "-g", 16, *start]
+    saved = []
+    monkeypatch.setattr(_model, "save_result", lambda trained, *_: saved.append(trained))
+    monkeypatch.setattr(_model, "_MOST_ACTIVATION_BYTES", 0)
+    train(*flags)
+    assert saved[0].is_activation_checkpointing
+    assert any(weight.any() for name, weight in saved[0].named_parameters() if "lora_B" in name)
 
 
 def test_groups_with_no_signal_are_reported(model, here, capsys):

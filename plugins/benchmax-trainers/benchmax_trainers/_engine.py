@@ -48,6 +48,9 @@ class Engine:
                 logger.warning("This model cannot be batched continuously, so it is slower: %r", error)
                 self._fallback = PaddedBatches(self._model, self._sampling, self._stop_ids, self._batch_size)
         if self._fallback:
+            if self._model.training:  # It would then apply dropout, and may ignore its cache.
+                self._running.callback(self._model.train)
+                self._model.eval()
             return await self._fallback.generate(prompt, max_tokens)
         if len(prompt) + max_tokens > self._max_tokens:
             raise EndpointError(f"On a CPU, a transcript and its reply may have {self._max_tokens:,} tokens.")

@@ -21,7 +21,7 @@ from .._samplers import Sampler, has_signal
 from .._signals import metrics, trainable
 from .._trl_turns import gather
 from ..trl import TRLAdapter
-from ._model import micro_batches, trainer_settings
+from ._model import micro_batches, spare_memory_for, trainer_settings
 from ._output import is_first_process, say
 from ._preparation import leaves
 from ._settings import Settings
@@ -76,6 +76,7 @@ class _Trainer(trl.GRPOTrainer):  # type: ignore[misc]
         """TRL pads each prompt to the step's longest. A backward pass needs only its own longest."""
         width = int(inputs["prompt_mask"].sum(1).max())
         trimmed = {key: inputs[key][:, -width:] for key in ("prompt_ids", "prompt_mask")}
+        spare_memory_for(self.model, trimmed["prompt_ids"].numel() + inputs["completion_ids"].numel())
         return super().compute_loss(model, inputs | trimmed, *args, **kwargs)
 
 

@@ -24,6 +24,8 @@ from ._prompts import provisioned_requests
 from ._settings import Settings
 
 _MEASURED_PROMPTS = 200
+_ACTIVATION_BYTES = 160  # Kept for the backward pass, for each token, layer and unit of width, in float32.
+_MOST_ACTIVATION_BYTES = 4 * 2**30
 
 
 def load_tokenizer(settings: Settings) -> Any:
@@ -84,6 +86,21 @@ def require_memory(config: Any, device: Any, settings: Settings) -> None:
             f"{settings.model} needs at least {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB is "
             f"free on the {device.type}. {advice} a smaller --model."
         )
+
+
+def spare_memory_for(model: Any, tokens: int) -> None:
+    """From the first large batch on, compute activations again in the backward pass instead of keeping them.
+
+    An accelerator always does. A CPU saves that time while it can, but is killed without a word if memory runs out.
+    """
+    config = model.config.get_text_config()
+    kept = tokens * config.num_hidden_layers * config.hidden_size * _ACTIVATION_BYTES
+    if (
+        kept > _MOST_ACTIVATION_BYTES
+        and model.supports_gradient_checkpointing
+        and not model.is_activation_checkpointing
+    ):
+        model.activation_checkpointing_enable({"use_reentrant": False})
 
 
 def load_for_training(settings: Settings, device: Any) -> Any:

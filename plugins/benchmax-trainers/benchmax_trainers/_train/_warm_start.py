@@ -15,7 +15,7 @@ import benchmax
 from benchmax import Env, Example, Outcome, UsageError
 
 from .._template import template_for
-from ._model import micro_batches, trainer_settings
+from ._model import micro_batches, spare_memory_for, trainer_settings
 from ._output import say
 from ._settings import Settings
 
@@ -86,6 +86,8 @@ def fine_tune(model: Any, tokenizer: Any, rows: list[dict[str, Any]], settings: 
         **micro_batches(EPISODES_IN_A_STEP, settings.micro_batch),
         **trainer_settings(settings, model.device),
     )
+    longest = max(len(row["input_ids"]) for row in rows)
+    spare_memory_for(model, config.per_device_train_batch_size * longest)
     trainer = trl.SFTTrainer(
         model,
         config,
