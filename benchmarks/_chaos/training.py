@@ -150,5 +150,9 @@ def train_trial(folder):
         else:
             command.wait_until(has_come, interval=0.002)
         lives.append(command.kill(next(ways)))
+        if not lives[-1].kill:  # It ended first, as it may at the last moments. Kill the next start instead.
+            command = start(Forked, "killed")
+            command.wait_until(lambda command=command: "Data:" in command.output, interval=0.002)
+            lives.append(command.kill(next(ways)))
     lives.append(start(Command, "killed").see_out())
     return read_evidence(folder, lives)
