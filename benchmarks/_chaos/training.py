@@ -150,7 +150,9 @@ def train_trial(folder):
         else:
             command.wait_until(has_come, interval=0.002)
         lives.append(command.kill(next(ways)))
-        if not lives[-1].kill:  # It ended first, as it may at the last moments. Kill the next start instead.
+        if lives[-1].status == 0 and "The model is in" in lives[-1].output:
+            # It finished first, as it may at the last moments. The next start is killed instead.
+            lives[-1].kill = None
             command = start(Forked, "killed")
             command.wait_until(lambda command=command: "Data:" in command.output, interval=0.002)
             lives.append(command.kill(next(ways)))

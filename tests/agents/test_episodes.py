@@ -200,6 +200,24 @@ async def test_a_commands_processes_end_with_the_rollout(then, tmp_path, monkeyp
     assert (await play_agent(script(DAEMON + then))).scored and running(tmp_path) == []
 
 
+async def test_they_also_end_when_the_rollout_is_cancelled_as_its_command_starts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command = shlex.join([sys.executable, "-c", f"import json, os{DAEMON}children[0].wait()"])
+    playing = asyncio.ensure_future(play_agent(command))
+
+    class SlowToReturn(subprocess.Popen):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            while not (tmp_path / "pids").exists():
+                assert self.poll() is None
+                time.sleep(0.05)
+            playing.cancel()
+
+    monkeypatch.setattr(subprocess, "Popen", SlowToReturn)
+    await asyncio.wait([playing], timeout=60)
+    assert playing.cancelled() and running(tmp_path) == []
+
+
 @pytest.mark.parametrize("with_its_children", [False, True])
 def test_they_also_end_when_the_run_is_killed(with_its_children, tmp_path):
     program = f"""

@@ -31,34 +31,34 @@ class Command:
 
     async def run(self, messages: Sequence[Json], variables: Mapping[str, str], policy: object) -> Ending:
         require_text(messages)
+        task, environment = task_text(messages), _environment(variables, policy)
         # The keeper ends the command when this pipe closes, which it also does if this process is killed.
         watched, lifeline = os.pipe()
+        # The start is shielded too. Cancelled there, asyncio would kill the keeper and wait on the command's pipes.
+        talking = asyncio.ensure_future(_talk(self.name, task, environment, watched))
         try:
-            try:
-                process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-I", "-S", _KEEPER, str(watched), self.name),
-                    stdin=asyncio.subprocess.PIPE,
-                    stdout=asyncio.subprocess.PIPE,
-                    stderr=asyncio.subprocess.PIPE,
-                    env=_environment(variables, policy),
-                    pass_fds=[watched],
-                    start_new_session=True,
-                )
-            finally:
-                os.close(watched)
-            talking = asyncio.ensure_future(_talk(process, task_text(messages)))
-            try:
-                return await asyncio.shield(talking)
-            finally:
-                with contextlib.suppress(OSError):  # A fork of this process may hold the pipe open.
-                    os.write(lifeline, b"x")
-                await asyncio.wait([talking], timeout=10)
-                talking.cancel()
+            return await asyncio.shield(talking)
         finally:
+            with contextlib.suppress(OSError):  # A fork of this process may hold the pipe open.
+                os.write(lifeline, b"x")
             os.close(lifeline)
+            await asyncio.wait([talking], timeout=10)
+            talking.cancel()
 
 
-async def _talk(process: asyncio.subprocess.Process, task: str) -> Ending:
+async def _talk(command: str, task: str, environment: dict[str, str], watched: int) -> Ending:
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", _KEEPER, str(watched), command),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            env=environment,
+            pass_fds=[watched],
+            start_new_session=True,
+        )
+    finally:
+        os.close(watched)
     assert process.stdin and process.stdout and process.stderr
     process.stdin.write(task.encode(errors="replace"))
     process.stdin.close()
