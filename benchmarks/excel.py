@@ -3,7 +3,7 @@
 Usage: python benchmarks/excel.py [FOLDER] [--held-out]
 
 The engines were developed on the verified tasks and on half of the 912 set. For the other half, name its folder and add
---held-out. A task's first test case is used.
+--held-out. Golds are graded on a task's first test case, and inputs on all of them.
 """
 
 import asyncio
@@ -20,6 +20,10 @@ import benchmax
 from benchmax_sandbox import Workspace
 
 SHARED = Path(os.environ.get("BENCHMAX_SHARED") or Path(__file__).resolve().parents[2] / "shared")
+NO_WORK = {
+    "untouched": 'import shutil; shutil.copy("input.xlsx", "output.xlsx")',
+    "saved by openpyxl": 'import openpyxl; openpyxl.load_workbook("input.xlsx").save("output.xlsx")',
+}
 warnings.filterwarnings("ignore", module="openpyxl")
 
 
@@ -41,12 +45,13 @@ def saved_again(path):
     return buffer.getvalue()
 
 
-async def passing(env, examples, workbooks):
-    """The ids of the tasks that pass when each one's workbook is the model's output."""
+async def passing(env, examples, workbooks=None, code="pass"):
+    """The ids of the tasks that pass when the model's output is each one's workbook, or what the code writes."""
 
     async def hand_in(rollout):
-        await rollout.resource(Workspace).write("output.xlsx", workbooks[rollout.example.id])
-        await rollout.call("run_excel_code", {"python_code": "pass"})
+        if workbooks:
+            await rollout.resource(Workspace).write("output.xlsx", workbooks[rollout.example.id])
+        await rollout.call("run_excel_code", {"python_code": code})
 
     async def play(example):
         async with slots:
@@ -65,12 +70,15 @@ async def main():
     def make(engine):
         return benchmax.make("excel", data=folder, options={"keep_flawed": True, "engine": engine})
 
-    examples = [
-        example.replace(ground_truth=example.ground_truth | {"files": example.ground_truth["files"][:1]})
+    whole = [
+        example
         for example in make("auto").examples()
         if "--held-out" not in sys.argv or hashlib.sha256(str(example.source_id).encode()).digest()[0] % 2
     ]
-    kept = [example for example in examples if "flaw" not in example.info]
+    examples = [
+        e.replace(ground_truth=e.ground_truth | {"files": e.ground_truth["files"][:1]}) for e in whole
+    ]
+    kept = [example for example in whole if "flaw" not in example.info]
 
     def load(role, how):
         return {example.id: how(workbook_path(folder, example, role)) for example in examples}
@@ -90,14 +98,10 @@ async def main():
         passed["libreoffice"] - passed["auto"],
         examples,
     )
-    for label, how in (("untouched", Path.read_bytes), ("saved by openpyxl", saved_again)):
-        row(
-            f"The input, {label}, on the tasks kept",
-            await passing(make("auto"), kept, load("input", how)),
-            kept,
-        )
+    for label, code in NO_WORK.items():
+        row(f"The input, {label}, on the tasks kept", await passing(make("auto"), kept, code=code), kept)
     print("\nFailing with auto:", *(e.source_id for e in examples if e.source_id not in passed["auto"]))
-    print("Left out:", *(example.source_id for example in examples if example not in kept))
+    print("Left out:", *(example.source_id for example in examples if "flaw" in example.info))
 
 
 if __name__ == "__main__":
