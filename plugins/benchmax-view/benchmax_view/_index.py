@@ -23,6 +23,7 @@ from benchmax_view._tallies import Tallies
 
 # `first` is the `n` of a group's first rollout. Among scored siblings with unequal rewards, `extra_length` and
 # `extra_reward` are measured from their means. `tools` and `failed_tools` are JSON lists.
+# SQLite uses an index on `n` to join two tables only if both give it the same type.
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA cache_size = -65536;
@@ -31,9 +32,9 @@ CREATE TABLE rollouts (
     tool_errors, seconds, flat, tools, failed_tools, extra_length, extra_reward, start, size
 );
 CREATE TABLE groups (id PRIMARY KEY, first, last) WITHOUT ROWID;
-CREATE TABLE rewards (name, n, value, PRIMARY KEY (name, n)) WITHOUT ROWID;
+CREATE TABLE rewards (name INTEGER, n INTEGER, value, PRIMARY KEY (name, n)) WITHOUT ROWID;
 CREATE TABLE examples (id PRIMARY KEY, start, size) WITHOUT ROWID;
-CREATE TABLE found (phrase, n, PRIMARY KEY (phrase, n)) WITHOUT ROWID;
+CREATE TABLE found (phrase, n INTEGER, PRIMARY KEY (phrase, n)) WITHOUT ROWID;
 """
 _INSERT = f"INSERT INTO rollouts VALUES ({', '.join('?' * 22)})"
 _NUMBERS = ("n", "step", "reward", "advantage", "length", "turns", "calls", "seconds")
