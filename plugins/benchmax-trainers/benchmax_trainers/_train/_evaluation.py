@@ -18,9 +18,9 @@ from ._settings import Settings
 _TURNS_IN_A_BATCH = 32
 
 
-def finished_summary(out: Path) -> dict[str, Any] | None:
-    stored = benchmax.Run(out).meta if (out / "run.json").exists() else {}
-    return stored["summary"] if stored.get("status") == "finished" else None
+def stored_meta(out: Path) -> dict[str, Any]:
+    """Return an evaluation's `run.json`, or nothing if it has not begun."""
+    return benchmax.Run(out).meta if (out / "run.json").exists() else {}
 
 
 def evaluate(

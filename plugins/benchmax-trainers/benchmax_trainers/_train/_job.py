@@ -30,7 +30,7 @@ from .._pretrained import best_device, load_part
 from .._samplers import Sampler
 from . import _model, _warm_start
 from ._audit import require_sound_reward
-from ._evaluation import curve_points, evaluate, finished_summary, require_agent_reached_model
+from ._evaluation import curve_points, evaluate, require_agent_reached_model, stored_meta
 from ._gaming import GamingWatch
 from ._grpo import last_checkpoint, roles_in_training, run_grpo
 from ._output import describe_score, is_first_process, say
@@ -124,12 +124,10 @@ class _Job:
 
     def _require_same_code(self) -> None:
         out = self.settings.out
-        before = benchmax.Run(out / "before").meta if (out / "before/run.json").exists() else {}
+        before, cast_digest = stored_meta(out / "before"), self.cast.describe().get("cast_digest")
         if self.resumed_step and before.get("digest") != self.unwatched.digest:
             changed = "the environment's code"
-        elif before.get("status") == "finished" and before.get("cast_digest") != self.cast.describe().get(
-            "cast_digest"
-        ):
+        elif before.get("status") == "finished" and before.get("cast_digest") != cast_digest:
             changed = "the code of its agent or opponent"
         else:
             return
@@ -236,8 +234,9 @@ class _Job:
         if not is_first_process():
             return
         out = self.settings.out / folder
-        summary = finished_summary(out)
-        if summary is None:
+        if (stored := stored_meta(out)).get("status") == "finished":
+            summary = stored["summary"]
+        else:
             count = len(self.splits.held_out)
             summary = evaluate(
                 self.unwatched, self.cast, self.model, self.tokenizer, self.settings, out, count
