@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import shlex
+import sys
 import urllib.request
 
 import benchmax
@@ -66,3 +68,18 @@ def asks_twice(task, base_url, api_key):
 
 def roles(side):
     return [message["role"] for message in side.messages]
+
+
+ASK = """
+import json, os, sys, urllib.request
+task = sys.stdin.read()
+def ask():
+    body = json.dumps({"messages": [{"role": "user", "content": task}]}).encode()
+    key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, key)
+    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+"""
+
+
+def script(code):
+    return shlex.join([sys.executable, "-S", "-c", ASK + code])
