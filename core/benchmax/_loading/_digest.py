@@ -15,7 +15,7 @@ from .._data import _golds
 from .._kernel._delegation import Delegator, leaf_parts
 from .._kernel._env import Env
 from ._importer import split_file_name
-from ._local_code import files_under, local_files, locate
+from ._local_code import files_under, locate, source_files
 
 # What counts inside a folder of `source_paths()`, which may also hold data and runs.
 _CODE = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".yaml", ".yml", ".toml")
@@ -42,7 +42,7 @@ def _source_files(owner: object) -> Iterator[Path]:
         if top == "benchmax":
             yield Path(origin)
         elif top not in sys.stdlib_module_names:
-            yield from local_files(*locate(module)).files.values()
+            yield from source_files(*locate(module))
 
 
 def _hash_of(file: Path) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -67,7 +68,7 @@ def local_files(root: Path, start: Path) -> LocalCode:
             if path.suffix != ".py":
                 continue
             code.files[name := path.relative_to(root).as_posix()] = path
-            for top, required in _imports(path):
+            for top, required in _imports(path.read_bytes()):
                 if top in ("benchmax", HOSTED_CLIENT) or top in sys.stdlib_module_names:
                     continue
                 beside = next(filter(_is_code, (root / f"{top}.py", root / top)), None)
@@ -82,16 +83,30 @@ def local_files(root: Path, start: Path) -> LocalCode:
     return code
 
 
+def source_files(root: Path, start: Path) -> list[Path]:
+    """Return the files of `local_files`. Where no other code lies beside `start`, none of them is parsed."""
+    if is_site_packages(root) or not any(_is_code(path) for path in root.iterdir() if path != start):
+        return [path for path in (files_under(start) if start.is_dir() else [start]) if path.suffix == ".py"]
+    return list(local_files(root, start).files.values())
+
+
 def _is_code(path: Path) -> bool:
     return path.is_file() if path.suffix == ".py" else path.is_dir() and any(path.glob("*.py"))
 
 
-def _imports(path: Path) -> Iterator[tuple[str, bool]]:
-    """Yield each top-level name imported, and whether the file cannot do without it."""
+@functools.lru_cache(maxsize=1024)
+def _imports(source: bytes) -> list[tuple[str, bool]]:
+    """List each top-level name imported, and whether the file cannot do without it."""
     try:
-        stack: list[tuple[ast.AST, bool]] = [(ast.parse(path.read_bytes()), True)]
+        tree = ast.parse(source)
     except (SyntaxError, ValueError):
-        return
+        return []
+    # Expressions are most of a file, and only a call of one of these functions imports from inside one.
+    return list(_imports_in(tree, with_expressions=b"import_module" in source or b"__import__" in source))
+
+
+def _imports_in(tree: ast.AST, *, with_expressions: bool) -> Iterator[tuple[str, bool]]:
+    stack = [(tree, True)]
     while stack:
         node, required = stack.pop()
         if isinstance(node, ast.Import):
@@ -110,4 +125,8 @@ def _imports(path: Path) -> Iterator[tuple[str, bool]]:
             word in ast.unparse(node.test) for word in ("TYPE_CHECKING", "__main__")
         ):
             optional = node.body
-        stack += [(child, required and child not in optional) for child in ast.iter_child_nodes(node)]
+        stack += [
+            (child, required and child not in optional)
+            for child in ast.iter_child_nodes(node)
+            if with_expressions or not isinstance(child, ast.expr)
+        ]
