@@ -105,3 +105,27 @@ async def test_the_command_rebuilds_the_environment_and_reads_the_evaluations(tm
     found = json.loads(done.stdout)
     assert done.returncode == 1 and found["rollouts"] == STEPS * 24
     assert {sign["name"] for sign in found["signs"]} == {"no-tools", "eval-lags"}
+
+
+async def test_a_tool_that_only_later_examples_need_is_no_sign():
+    class Sorted(benchmax.Env):
+        def rows(self, split):
+            return [{"id": n, "prompt": "xyz"[n // 20], "answer": str(n)} for n in range(60)]
+
+        def tools(self):
+            return [benchmax.Tool(name=name, function=lambda: "found") for name in "xyz"]
+
+        def reward(self, rollout):
+            return 1
+
+        async def reference(self, rollout):
+            await rollout.call(rollout.example.messages[0]["content"])
+            return f"<answer>{rollout.example.ground_truth}</answer>"
+
+    env, watch = Sorted(), RunWatch()
+    await watch.learn_tools(env)
+    async with env:
+        watch.add(
+            [await benchmax.play(env, example, benchmax.ReferencePlayer()) for example in env.examples()]
+        )
+    assert (watch.signs(), "no-tools" in watch.unchecked()) == ([], False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import random
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from .._runs._reference_tools import reference_tools, save_reference_tools
 from . import _signs
 from ._signs import Seen, Sign
 
-_REFERENCES, _LOOKED_AT = 6, 200
+_FEWEST_REFERENCES, _MOST_REFERENCES, _LOOKED_AT = 6, 40, 200
 
 
 class RunWatch:
@@ -86,12 +87,7 @@ class RunWatch:
             return
         async with env:
             for part, own in by_part.items():
-                used = []
-                for example in own[:_REFERENCES]:
-                    with contextlib.suppress(UsageError):  # A reference may decline an example in this way.
-                        outcome = await play(env, example, ReferencePlayer())
-                        used += [Seen.of(outcome).tools] if outcome.scored else []
-                if used:
+                if used := await _tools_of_references(env, own):
                     self._needed[part] = frozenset().union(*used) if all(used) else frozenset()
         if self._run and self._needed:
             save_reference_tools(self._run, self._needed)
@@ -123,6 +119,22 @@ class RunWatch:
                 ("one-answer", "no-gold", "unscored-wrong"), f"It takes {_signs.ENOUGH} rollouts."
             )
         return reasons
+
+
+async def _tools_of_references(env: Env, examples: list[Example]) -> list[frozenset[str]]:
+    """Return the tools of each reference episode. Where they differ, more are played, so that none is overlooked.
+
+    Data is often sorted by kind of task, so the examples are drawn from all over it.
+    """
+    used: list[frozenset[str]] = []
+    drawn = random.Random(0).sample(examples, min(len(examples), _MOST_REFERENCES))
+    for played, example in enumerate(drawn):
+        if played >= _FEWEST_REFERENCES and (len(set(used)) <= 1 or not all(used)):
+            break
+        with contextlib.suppress(UsageError):  # A reference may decline an example in this way.
+            outcome = await play(env, example, ReferencePlayer())
+            used += [Seen.of(outcome).tools] if outcome.scored else []
+    return used
 
 
 def find_run(folder: str | os.PathLike[str]) -> Run:
