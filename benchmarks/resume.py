@@ -55,7 +55,9 @@ def tear_last_line(folder: Path) -> None:
         file.write(b'{"rollout_id": "torn')
 
 
+# The first resume also notes the example of each row, as a run does while it plays.
 STATES = {
+    "with the data file saved again": lambda folder: folder.with_name("rows.jsonl").touch(),
     "as a kill leaves it": lambda folder: None,
     "with a torn last line": tear_last_line,
     "with .blocks deleted": lambda folder: (folder / ".blocks").unlink(),

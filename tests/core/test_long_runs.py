@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 import benchmax
-from benchmax._runs import _blocks, _owed, _reader, _recording
+from benchmax._runs import _blocks, _owed, _reader
 
 EXAMPLES, SIZE = 60, 2
 
@@ -41,9 +41,6 @@ def play(folder, *, numbers=range(EXAMPLES + 5), down=(), **settings):
 @pytest.fixture(scope="module", autouse=True)
 def small_blocks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            _recording, "env_digest", lambda env: "same"
-        )  # It would take most of these tests' time.
         patch.setattr(_blocks, "_FEWEST_ROLLOUTS", 4)
         patch.setattr(_blocks, "_MOST_ROLLOUTS", 20)
         yield

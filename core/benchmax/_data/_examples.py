@@ -8,7 +8,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .._kernel._errors import DataError, FatalError, SkipExample, UsageError
 from .._kernel._records import Example, Row
@@ -46,6 +46,15 @@ def read_ahead(items: Iterator[Any], wanted: Callable[[list[Any]], bool]) -> tup
     return head, whole()
 
 
+class RowMemory(Protocol):
+    """What a run knows of the rows from an earlier reading. They are numbered from 1."""
+
+    def stored_id(self, number: int) -> str | None:
+        """Return the id of the row's example, if the example itself is not needed."""
+
+    def note(self, number: int, example_id: str) -> None: ...
+
+
 class ExampleMaker:
     """One pass over some rows.
 
@@ -65,6 +74,7 @@ class ExampleMaker:
         reader: RowReader | None = None,
     ) -> None:
         self.skipped, self.reader = skipped, reader
+        self.memory: RowMemory | None = None
         self.first: list[tuple[Row | Example, Example]] = []  # The first rows, each with its example.
         self.without_gold: list[str] = []  # Where the first such rows are.
         self._env, self._hooks, self._users_data = env, env._hooks["preprocess"], users_data
@@ -75,8 +85,14 @@ class ExampleMaker:
         name = self._env.name
         if self._users_data and self.reader is None:
             rows = self._choose_columns(iter(rows))
+        passed_over: set[str] = set()
         with contextlib.closing(DiskCounter()) as seen:
             for number, row in enumerate(rows, 1):
+                if self.memory and (known_id := self.memory.stored_id(number)):
+                    self._made += 1
+                    passed_over.add(known_id)
+                    yield Example(id=known_id)
+                    continue
                 try:
                     example, identity = self._preprocess(row)
                 except SkipExample as reason:
@@ -94,10 +110,11 @@ class ExampleMaker:
                         raise
                     cause = error if isinstance(error, ValueError | DataError) else repr(error)
                     raise DataError(f"{where}: {cause}") from error
-                digest = hashlib.sha256(f"{name}\0{identity}".encode(errors="replace"))
-                digest.update(b"\0%d" % seen.add(digest.digest()[:12]))
-                example = _with_id(example, digest.hexdigest()[:20])
+                example = example.replace(id=_new_id(f"{name}\0{identity}", seen, passed_over))
                 self._made += 1
+                # An image is in another file, which may change while the row stays the same.
+                if self.memory and not (self.reader and self.reader.columns.images):
+                    self.memory.note(number, example.id)
                 if self._users_data and self._made <= SAMPLE_ROWS:
                     self.first.append((row, example))
                 yield example
@@ -177,17 +194,13 @@ def name_rows(places: list[str]) -> str:
     return named + " and more" * (len(places) > FEW_ROWS)
 
 
-def _with_id(example: Example, own_id: str) -> Example:
-    """Build the example directly: `replace` is slow for something done to every row."""
-    if type(example) is not Example:
-        return example.replace(id=own_id)
-    return Example(
-        id=own_id,
-        source_id=example.source_id,
-        messages=example.messages,
-        ground_truth=example.ground_truth,
-        info=example.info,
-    )
+def _new_id(identity: str, seen: DiskCounter, passed_over: set[str]) -> str:
+    """Examples with the same identity are numbered in order. `seen` has not counted those that were passed over."""
+    while True:
+        digest = hashlib.sha256(identity.encode(errors="replace"))
+        digest.update(b"\0%d" % seen.add(digest.digest()[:12]))
+        if (own_id := digest.hexdigest()[:20]) not in passed_over:
+            return own_id
 
 
 def _identity(source_id: str | None, prompt: list[dict[str, Any]]) -> str:

@@ -23,10 +23,10 @@ _TOO_DEEP = f"the row is nested deeper than the limit of {MAX_DEPTH} levels"
 _CHUNK = 2**16
 
 
-def _row(value: Any, origin: str, source: RowSource) -> LocatedRow:
+def _row(value: Any, origin: str, source: RowSource, text: str | None = None) -> LocatedRow:
     if not isinstance(value, dict):
         raise DataError(f"{origin}: a row is a JSON object, not {dumps(value)[:40].decode(errors='ignore')}.")
-    if too_deep(value):
+    if too_deep(value, text):
         raise DataError(f"{origin}: {_TOO_DEEP}.")
     return located(value, origin, source)
 
@@ -44,7 +44,7 @@ def read_json_lines(stream: TextIO, path: Path) -> Iterator[LocatedRow]:
                     else error
                 )
                 raise DataError(f"{path}, line {number}: not valid JSON: {cause}.") from None
-            yield _row(value, f"{file}, line {number}", source)
+            yield _row(value, f"{file}, line {number}", source, line)
 
 
 class _Scanner:

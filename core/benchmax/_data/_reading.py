@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from .._kernel._env import Env
 from .._kernel._errors import DataError, UsageError
 from .._kernel._records import Example
-from ._examples import ExampleMaker, read_ahead
+from ._examples import ExampleMaker, RowMemory, read_ahead
 from ._locate import DataName
 from ._mapping import SAMPLE_ROWS, named_columns
 from ._selection import selected_examples
@@ -21,7 +21,9 @@ def has_users_data(env: Env) -> bool:
     return env.spec.data is not None or bool(env.spec.columns or env.spec.prompt_template)
 
 
-def read_examples(env: Env, split: str | None, skipped: collections.Counter[str]) -> Iterator[Example]:
+def read_examples(
+    env: Env, split: str | None, skipped: collections.Counter[str], memory: RowMemory | None = None
+) -> Iterator[Example]:
     if env.spec.selection:
         return selected_examples(env.spec.selection, split)
     ratio, state = env.eval_ratio, env._benchmax
@@ -34,7 +36,8 @@ def read_examples(env: Env, split: str | None, skipped: collections.Counter[str]
         skipped.update(maker.skipped)
         maker.skipped = skipped
     else:
-        _, examples = _start(env, split, skipped)
+        maker, examples = _start(env, split, skipped)
+    maker.memory = memory
     if ratio is None:
         return warning_if_unsplit(env, split, examples) if split in ("train", "eval") else examples
     return (e for e in examples if (int(e.id[:8], 16) < ratio * 16**8) == (split != "train"))

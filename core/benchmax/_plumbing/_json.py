@@ -86,7 +86,10 @@ def loads_strictly(text: str) -> tuple[Any, bool]:
     return value, True
 
 
-def too_deep(value: Any) -> bool:
+def too_deep(value: Any, text: str | None = None) -> bool:
+    """Give the JSON `text` of the value if there is one: with few brackets in it, the value need not be walked."""
+    if text is not None and text.count("{") + text.count("[") <= MAX_DEPTH:
+        return False
     level = [value]
     for _ in range(MAX_DEPTH):
         level = [

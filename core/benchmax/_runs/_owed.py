@@ -15,6 +15,7 @@ from .._kernel._records import Example
 from .._plumbing._json import dumps, loads
 from ._batches import take
 from ._reader import example_records
+from ._row_ids import LONG_RUN
 from ._stored import Stored, fingerprint
 
 _SETTINGS = (
@@ -28,7 +29,6 @@ _SETTINGS = (
     "roles",
 )
 _MOST_HELD = 4096  # More examples than this are read twice, so that memory stays flat.
-_LONG_RUN = 50_000  # A resume of more examples than this does not read them twice just to count the rest.
 
 
 def _refusal(folder: Path, reason: str, *, offer_rescore: bool = False) -> UsageError:
@@ -83,15 +83,18 @@ def _up_to_last_stored(examples: Iterator[Example], stored: Stored) -> Iterator[
     # The bound is for generators that never end.
     for example in itertools.islice(examples, 10 * len(unmet) + 10**6):
         known = unmet.pop(example.id, None)
-        if known is not None and known != fingerprint(
-            *loads(dumps((example.messages, example.ground_truth)))
-        ):
+        # An example with no messages stands in for one that is known to be unchanged.
+        if known is not None and example.messages and known != _fingerprint_of(example):
             reason = f"the prompt or gold of example {example.source_id or example.id} has changed."
             raise _refusal(stored.folder, reason, offer_rescore=True)
         yield example
         if not unmet:
             return
     raise _refusal(stored.folder, f"{len(unmet)} of its examples are not in this data. Choose another --out.")
+
+
+def _fingerprint_of(example: Example) -> int:
+    return fingerprint(*loads(dumps((example.messages, example.ground_truth))))
 
 
 def _put_last(ids: set[str], examples: Iterator[Example]) -> Iterator[Example]:
@@ -118,7 +121,7 @@ def _count(
         if len(head) <= _MOST_HELD:
             return read + len(head), iter(head)
         rest = itertools.chain(iter(head), rest)
-        if read > _LONG_RUN:
+        if read > LONG_RUN:  # Reading them twice, just to count the rest, would take too long.
             return limit, rest
         again = env._read_examples(split, collections.Counter())
         return sum(1 for _ in itertools.islice(again, limit)), rest

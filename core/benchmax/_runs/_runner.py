@@ -21,6 +21,7 @@ from ._journal import Journal, crashed_group, name_suspects, pick_suspects, susp
 from ._owed import owed_examples, require_same_settings
 from ._recording import Runner as Runner
 from ._recording import new_meta, recording, warn_of_idle_weights, with_part
+from ._row_ids import RowIds
 from ._stored import Stored
 from ._summary import Summary
 from ._writer import RunWriter
@@ -63,7 +64,8 @@ async def run(
         raise UsageError("A price and a limit on the cost are finite numbers from 0 up.")
     runner = env if runner is None else runner
     meta = new_meta(env, describe_policy(policy) | {"split": split, "group_size": group_size})
-    examples = env.examples(split)
+    row_ids = RowIds(env, split, meta)
+    examples = row_ids.examples()
     if (first := await in_thread(next, examples, None)) is None:
         skipped = env.reports().get("skipped_rows")
         raise DataError(
@@ -75,10 +77,12 @@ async def run(
         stored = await finish_despite_cancel(
             in_thread(Stored, writer.folder, retry_unscored=retry_unscored, retry_outages=True)
         )
+        row_ids.recall(writer.folder, stored.keys)
         due, owed = await in_thread(
             owed_examples, env, split, limit, itertools.chain([first], examples), stored
         )
         await finish_despite_cancel(in_thread(writer.recover, stored))
+        row_ids.keep_in(writer.folder)
         del stored  # It has an entry for each example.
         meta["started"] = previous.get("started", meta["started"])
         if price := price or previous.get("price"):

@@ -122,6 +122,8 @@ def run_command(name: str, out: Path | None, as_json: bool, **flags: Any) -> Non
 
 
 def _run(name: str, out: Path | None, as_json: bool, flags: dict[str, Any], watched: Watched) -> int:
+    # Rollouts make many short-lived objects and few cycles; the default collects far too often for that.
+    gc.set_threshold(20_000, 20, 20)
     env = make_env(name, flags["data"], flags["options"], flags["plugins"])
     echo_data_summary(env, flags["split"])
     runner = _runner(env, flags)
@@ -130,8 +132,6 @@ def _run(name: str, out: Path | None, as_json: bool, flags: dict[str, Any], watc
     settings["price"] = None if flags["price"] is None else read_price(flags["price"])
     named, out = out is not None, out or new_run_folder(env.name)
     settings["skip_crashed"] = flags["skip_crashed"] and watched.may_blame(out)
-    # Rollouts make many short-lived objects and few cycles; the default collects far too often for that.
-    gc.set_threshold(20_000, 20, 20)
     config = current_config()
     try:
         with progress_bar() as draw:

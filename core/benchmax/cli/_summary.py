@@ -23,7 +23,7 @@ def progress_bar() -> Iterator[Progress]:
 
     terminal = sys.stderr.isatty()
     began = time.monotonic()
-    drawn, width, resumed = 0.0 if terminal else began, 0, -1
+    drawn, width, resumed = 0.0 if terminal else began, 0, 0
     last: tuple[Summary, int | None] | None = None
 
     def draw(summary: Summary, total: int | None) -> None:
@@ -42,8 +42,10 @@ def progress_bar() -> Iterator[Progress]:
         click.echo(f"\r{line:{width}}" if terminal else line, err=True, nl=not terminal)
 
     def update(summary: Summary, total: int | None) -> None:
-        nonlocal last, drawn, resumed
-        last, resumed = (summary, total), summary.groups if resumed < 0 else resumed
+        nonlocal last, drawn, resumed, began
+        if last is None:  # What a resume found, and the time that it took, are no part of the rate.
+            resumed, began = summary.groups, time.monotonic()
+        last = summary, total
         if (now := time.monotonic()) - drawn > (0.2 if terminal else 30) or (terminal and not summary.groups):
             drawn = now
             draw(summary, total)
