@@ -48,8 +48,8 @@ class _Parser:
         self.tokens = ["", *reversed(tokens)]
         self.depth = 0
 
-    def take(self, *wanted: str) -> str | None:
-        return self.tokens.pop() if self.tokens[-1] in wanted else None
+    def take(self, wanted: str) -> str | None:
+        return self.tokens.pop() if self.tokens[-1] == wanted else None
 
     def expect(self, wanted: str) -> None:
         if self.take(wanted) is None:
@@ -61,14 +61,15 @@ class _Parser:
 
     def sum(self) -> Number:
         value = self.product()
-        while sign := self.take("+", "-"):
+        while self.tokens[-1] in ("+", "-"):
+            sign = self.tokens.pop()
             value = _bounded(value + self.product() if sign == "+" else value - self.product())
         return value
 
     def product(self) -> Number:
         value = self.signed()
-        while sign := self.take("*", "/", "//", "%"):
-            other = self.signed()
+        while self.tokens[-1] in ("*", "/", "//", "%"):
+            sign, other = self.tokens.pop(), self.signed()
             if sign in "*/":
                 value = _bounded(value * other if sign == "*" else Fraction(value, other))
             else:
@@ -79,19 +80,23 @@ class _Parser:
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise ToolError(f"The expression is nested more than {MAX_DEPTH} deep.")
-        if sign := self.take("+", "-"):
-            value = self.signed() if sign == "+" else -self.signed()
+        if self.tokens[-1] in ("+", "-"):
+            value = self.signed() if self.tokens.pop() == "+" else -self.signed()
         else:
             value = self.atom()
-            if self.take("!"):
+            if self.tokens[-1] == "!":
+                self.tokens.pop()
                 value = _factorial(value)
-            if self.take("^", "**"):
+            if self.tokens[-1] in ("^", "**"):
+                self.tokens.pop()
                 value = _power(value, self.signed())
         self.depth -= 1
         return value
 
     def atom(self) -> Number:
         token = self.tokens[-1]
+        if token.isdigit() and token.isascii():
+            return int(self.tokens.pop())
         if self.take("("):
             value = self.sum()
             self.expect(")")
@@ -100,9 +105,7 @@ class _Parser:
             return self.call(self.tokens.pop())
         if not (token.isascii() and token.lstrip(".")[:1].isdigit()):
             raise self.unexpected()
-        if self.tokens.pop().isdigit():
-            return int(token)
-        digits, _, exponent = token.lower().partition("e")
+        digits, _, exponent = self.tokens.pop().lower().partition("e")
         return _bounded(Fraction(Decimal(digits)) * _power(10, int(exponent or 0)))
 
     def call(self, name: str) -> Number:

@@ -75,7 +75,8 @@ class Math(benchmax.Env):
             yield
 
     async def reward(self, rollout: benchmax.Rollout) -> dict[str, float]:
-        answer = find_answer(rollout.answer, rollout.reply)
+        tagged = rollout.answer
+        answer = find_answer(tagged, rollout.reply if tagged is None else "")
         golds = rollout.example.ground_truth, *rollout.example.info.get("answer_aliases", ())
         verdicts = {await self.grader.averdict(answer, str(gold), question(rollout)) for gold in golds}
         if "right" not in verdicts and (reasons := verdicts - {"wrong"}):

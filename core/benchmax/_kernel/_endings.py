@@ -40,6 +40,8 @@ ENDINGS = {word: reason for reason, words in _WORDS.items() for word in (reason 
 
 def read_ending(finish_reason: object) -> StopReason | None:
     """Return what cut a reply short, or None if it is whole. Raise EndpointError for an unknown ending."""
+    if isinstance(finish_reason, str) and finish_reason in ENDINGS:
+        return ENDINGS[finish_reason]
     # Gemini adds the detail after a colon, as in "content_filter: RECITATION".
     word = str(finish_reason).partition(":")[0].strip().lower().replace("-", "_")
     if word not in ENDINGS:

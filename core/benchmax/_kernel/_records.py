@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import operator
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
@@ -26,8 +28,24 @@ def from_fields(record: type[T], data: Row) -> T:
     return record(**{name: data[name] for name in attrs.fields_dict(record) if name in data})  # type: ignore[arg-type]
 
 
+@functools.cache
+def _field_reader(kind: type) -> Callable[[Any], dict[str, Any]]:
+    """Return a function that gives a record's fields by name, several times quicker than `attrs.evolve` does."""
+    fields = [field for field in attrs.fields(kind) if field.init]
+    names, read = [field.alias for field in fields], operator.attrgetter(*(field.name for field in fields))
+    return lambda record: dict(zip(names, read(record), strict=True))
+
+
+class _Record:
+    __slots__ = ()
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed."""
+        return type(self)(**_field_reader(type(self))(self) | changes)
+
+
 @attrs.frozen(kw_only=True)
-class Example:
+class Example(_Record):
     """One task. Only `messages` reaches the model, after the environment's system prompt.
 
     `Env.examples` sets `id`. Keep `ground_truth` and `info` to JSON data: they are stored with a run.
@@ -38,9 +56,6 @@ class Example:
     messages: list[Message] = attrs.Factory(list)
     ground_truth: Any = attrs.field(default=None, repr=False)
     info: dict[str, Any] = attrs.field(factory=dict, repr=False)
-
-    def replace(self, **changes: Any) -> Self:
-        return attrs.evolve(self, **changes)
 
     def to_json(self) -> dict[str, Any]:
         return attrs.asdict(self, recurse=False)
@@ -68,7 +83,7 @@ class ToolResult:
 
 
 @attrs.frozen(kw_only=True)
-class Conversation:
+class Conversation(_Record):
     """One thread of an episode: a role's view of a game, or one of those that an agent held with the model.
 
     Attributes:
@@ -94,9 +109,6 @@ class Conversation:
         """The messages after the prompt."""
         return self.messages[self.prompt_length :]
 
-    def replace(self, **changes: Any) -> Self:
-        return attrs.evolve(self, **changes)
-
     def to_json(self) -> dict[str, Any]:
         data = attrs.asdict(self, recurse=False) | {"tokens": _segments_to_json(self.tokens)}
         return {name: value for name, value in data.items() if value is not None}
@@ -121,7 +133,7 @@ def _typed_fields(data: Row) -> dict[str, Any]:
 
 
 @attrs.frozen(kw_only=True)
-class Outcome:
+class Outcome(_Record):
     """A finished rollout. When `error` is set it is unscored: `rewards`, `reward` and `advantage` are None.
 
     `error` has `stage`, `type`, `message` and perhaps `outage`. `timing` splits `seconds` into `setup`, `model`,
@@ -196,12 +208,9 @@ class Outcome:
                 outcomes.append(outcomes[0].replace(**own))
         return outcomes
 
-    def replace(self, **changes: Any) -> Self:
-        return attrs.evolve(self, **changes)
-
     def to_json(self) -> dict[str, Any]:
         """Return the line of `rollouts.jsonl`."""
-        data = {name: getattr(self, name) for name in _STORED}
+        data = dict(zip(_STORED, _read_stored(self), strict=True))
         data |= {name: value for name in _OPTIONAL if (value := getattr(self, name)) is not None}
         if self.tokens is not None:
             data["tokens"] = _segments_to_json(self.tokens)
@@ -228,6 +237,7 @@ _STORED = [
     for name in attrs.fields_dict(Outcome)
     if name not in ("tokens", "conversations", "episode", "example", "previous_info", *_OPTIONAL)
 ]
+_read_stored = operator.attrgetter(*_STORED)
 
 
 def with_conversations(outcome: Outcome, conversations: Sequence[Conversation]) -> Outcome:

@@ -89,7 +89,7 @@ class Rollout:
         self._seconds_left = self.env.timeout_seconds
         self._call_ids: set[str] = set()
         self._lock = asyncio.Lock()
-        self._closed = self._driven = self._responding = self._has_own_prompt = False
+        self._closed = self._released = self._driven = self._responding = self._has_own_prompt = False
         self._outcome: Outcome | None = None
 
     def __repr__(self) -> str:
@@ -457,7 +457,7 @@ class Rollout:
 
     async def close(self) -> None:
         """Release the resources without scoring. Closing twice is harmless."""
-        if not self._loop.is_closed():
+        if not self._released and not self._loop.is_closed():
             await self._close()
 
     @on_home_loop
@@ -465,6 +465,7 @@ class Rollout:
         self._closed = True
         try:
             await self._resources.exit()
+            self._released = True
         finally:
             for table in (self._runtime.rollouts, open_rollouts):
                 if table.get(self.id) is self:
@@ -473,6 +474,8 @@ class Rollout:
     async def _open(self) -> None:
         self._runtime.rollouts[self.id] = open_rollouts[self.id] = self
         self._runtime.emit("rollout_start", self.id, example_id=self.example.id)
+        if not self._runtime.hooks["provision"]:
+            return
         logs, owner = current_logs.set({self.id: self.log}), current_rollout.set(self)
         (count := count_running.get())(1)
         try:

@@ -27,8 +27,9 @@ def parse_arguments(raw: Any) -> dict[str, Any]:
 
 def _parse(raw: Any) -> tuple[dict[str, Any], bool]:
     """Also say whether the transcript needs them written anew."""
-    rewrite = False
+    rewrite, source = False, None
     if isinstance(raw, str):
+        source = raw
         if len(raw) > MAX_ARGUMENT_CHARS:
             raise ToolError(f"The arguments are longer than {MAX_ARGUMENT_CHARS:,} characters.")
         try:
@@ -37,7 +38,7 @@ def _parse(raw: Any) -> tuple[dict[str, Any], bool]:
             raise ToolError(f"The arguments are not valid JSON: {error}") from None
     if not isinstance(raw, dict):
         raise ToolError('The arguments must be a JSON object, such as {"name": "value"}.')
-    if too_deep(raw):
+    if too_deep(raw, source):
         raise ToolError(f"The arguments are nested deeper than {MAX_DEPTH} levels.")
     if len(raw) == 1 and isinstance(text := raw.get(_UNPARSED), str):
         if _UNPARSED not in text:
@@ -69,7 +70,7 @@ def with_own_fields(calls: list[dict[str, Any]], received: Any) -> list[dict[str
     for number, (call, own) in enumerate(
         zip(calls, received if isinstance(received, list) else (), strict=False)
     ):
-        if isinstance(own, dict) and isinstance(own.get("function"), dict):
+        if own != call and isinstance(own, dict) and isinstance(own.get("function"), dict):
             calls[number] = own | call | {"function": own["function"] | call["function"]}
     return calls
 

@@ -111,7 +111,7 @@ class BoundTool:
 
         def check(arguments: dict[str, Any]) -> Any:
             try:
-                return adapter.validate_python(arguments)
+                return adapter.validator.validate_python(arguments)
             except pydantic.ValidationError as error:
                 raise ToolError(f"Invalid arguments for {self.name}: {explain(error.errors())}") from None
 

@@ -12,6 +12,13 @@ from .._kernel._tokens import Sample
 from .._plumbing._json import loads
 
 _NOTHING: tuple[Any, ...] = (None, [], {})
+_CONTENT = (str, list, type(None))
+# Our name for a count, the object in which OpenAI gives it, and what other servers call it.
+_PARTS_OF_USAGE = (
+    ("cached_tokens", "prompt_tokens_details", "prompt_cache_hit_tokens"),
+    ("reasoning_tokens", "completion_tokens_details", "reasoning_tokens"),
+)
+_FURTHER_USAGE = {"cost", "estimated_cost", *(name for names in _PARTS_OF_USAGE for name in names)}
 
 
 def parse_reply(body: bytes, *, capture_tokens: bool, is_chat: bool = True) -> Reply:
@@ -48,7 +55,7 @@ def _finish_reason(choice: dict[str, Any]) -> Any:
 def _message(received: dict[str, Any]) -> dict[str, Any]:
     """Keep every field, since a server may need its own back on the next turn."""
     message = {"role": "assistant", "content": None} | _filled(received)
-    if not isinstance(message["content"], str | list | None):
+    if not isinstance(message["content"], _CONTENT):
         raise TypeError("the content is not text")
     if not message["content"]:
         message["content"] = message["refusal"] if isinstance(message.get("refusal"), str) else None
@@ -59,7 +66,9 @@ def _message(received: dict[str, Any]) -> dict[str, Any]:
 
 def _filled(fields: dict[str, Any]) -> dict[str, Any]:
     """Empty text stays: DeepSeek refuses a turn that has lost its empty `reasoning_content`."""
-    return {name: value for name, value in fields.items() if value not in _NOTHING}
+    if all(fields.values()):
+        return fields
+    return {name: value for name, value in fields.items() if value or value not in _NOTHING}
 
 
 def read_usage(usage: Any) -> dict[str, Any]:
@@ -67,19 +76,23 @@ def read_usage(usage: Any) -> dict[str, Any]:
     if not isinstance(usage, dict):
         return {"prompt_tokens": 0, "completion_tokens": 0}
     counts: dict[str, Any] = {
-        name: int(_amount(usage.get(name)) or 0) for name in ("prompt_tokens", "completion_tokens")
+        "prompt_tokens": _count(usage.get("prompt_tokens")),
+        "completion_tokens": _count(usage.get("completion_tokens")),
     }
-    for name, details, other_name in (
-        ("cached_tokens", "prompt_tokens_details", "prompt_cache_hit_tokens"),
-        ("reasoning_tokens", "completion_tokens_details", "reasoning_tokens"),
-    ):
+    if usage.keys().isdisjoint(_FURTHER_USAGE):
+        return counts
+    for name, details, other_name in _PARTS_OF_USAGE:
         inner = usage.get(details)
         if count := (inner.get(name) if isinstance(inner, dict) else None) or usage.get(other_name):
-            counts[name] = int(_amount(count) or 0)
+            counts[name] = _count(count)
     if (cost := usage.get("cost", usage.get("estimated_cost"))) is not None:
         cost = _amount(cost.get("total_cost") if isinstance(cost, dict) else cost)
         counts |= {} if cost is None else {"cost": cost}
     return counts
+
+
+def _count(value: Any) -> int:
+    return value if type(value) is int and 0 <= value < 2**53 else int(_amount(value) or 0)
 
 
 def _amount(value: Any) -> float | None:

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from .._kernel._answer import Message, text_of
+from .._plumbing._json import dumps
 from ._refusals import position_of
 
 # What a conversation cannot do without, in an assistant's message, in a call and in a call's function.
@@ -30,17 +31,20 @@ class Dialect:
             **{name: getattr(self, name) | getattr(other, name) for name in attrs.fields_dict(Dialect)}
         )
 
-    def write(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """Return the request to send. `fields` and its messages are left as they are."""
-        messages = fields["messages"]
+    def write(self, fields: dict[str, Any]) -> bytes:
+        """Return the body of the request. `fields` and its messages are left as they are."""
+        fields = dict(fields)
         if self.refused_fields:
-            messages = [self._without(m) if m.get("role") == "assistant" else m for m in messages]
-        if not self.images_in_tool_messages and any(map(_images, messages)):
-            messages = list(_with_images_from_the_user(messages))
-        written = fields | {"messages": messages}
-        if self.max_completion_tokens and "max_tokens" in written:
-            written.setdefault("max_completion_tokens", written.pop("max_tokens"))
-        return written
+            fields["messages"] = [
+                self._without(m) if m.get("role") == "assistant" else m for m in fields["messages"]
+            ]
+        if self.max_completion_tokens and "max_tokens" in fields:
+            fields.setdefault("max_completion_tokens", fields.pop("max_tokens"))
+        body = dumps(fields)
+        # Searching the bytes is much quicker than looking into every message at every turn.
+        if self.images_in_tool_messages or b'"image_url"' not in body:
+            return body
+        return dumps(fields | {"messages": list(_with_images_from_the_user(fields["messages"]))})
 
     def _without(self, fields: Any) -> Any:
         if not isinstance(fields, dict):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import hashlib
+import math
 import random
 import re
 from collections.abc import AsyncGenerator, Mapping
@@ -16,6 +17,7 @@ from .._kernel._errors import ContextExceeded, EndpointError, UsageError, sugges
 from .._kernel._play import sibling_index
 from .._kernel._records import Reply, Request
 from .._kernel._tracking import logger
+from .._plumbing._clock import TimeLimit
 from .._plumbing._json import dumps, loads
 from .._plumbing._limits import raise_open_file_limit
 from .._plumbing._secrets import redact
@@ -128,7 +130,7 @@ class Endpoint:
             raise_open_file_limit()
             session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0),
-                timeout=aiohttp.ClientTimeout(total=self.timeout_seconds, sock_connect=30),
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers=_HEADERS,
                 proxy=proxy_for(self.base_url),
@@ -168,12 +170,13 @@ class Endpoint:
         dialect, attempt = self._dialect, 0
         while True:
             try:
-                body = dumps(dialect.write(fields) if is_chat else fields)
+                body = dialect.write(fields) if is_chat else dumps(fields)
                 answer = await self._attempt(body, request.rollout_id, is_chat)
                 if isinstance(answer, _Refusal):
                     answer = self._as_ending(answer, request, fields) or answer
                 if isinstance(answer, Reply):
-                    self._adopt(dialect)
+                    if dialect is not self._dialect:
+                        self._adopt(dialect)
                     return answer
                 changed = (
                     is_chat and answer.status in (400, 422) and dialect.after_refusal(fields, answer.said)
@@ -192,10 +195,9 @@ class Endpoint:
 
     def _adopt(self, dialect: Dialect) -> None:
         """Keep a change to the requests only once it has worked."""
-        if dialect is not self._dialect:
-            for name in sorted(dialect.refused_fields - self._dialect.refused_fields):
-                logger.warning("%s refuses the field %r in messages, so it is not sent.", self.base_url, name)
-            self._dialect |= dialect
+        for name in sorted(dialect.refused_fields - self._dialect.refused_fields):
+            logger.warning("%s refuses the field %r in messages, so it is not sent.", self.base_url, name)
+        self._dialect |= dialect
 
     async def _attempt(self, body: bytes, rollout_id: str, is_chat: bool) -> Reply | _Refusal:
         import aiohttp
@@ -205,8 +207,13 @@ class Endpoint:
         if self.auth is not None:
             context = AuthContext(url=url, model=self.model, rollout_id=rollout_id)
             headers = await self.auth.headers_for_request(context)
+        # Given plain bytes, aiohttp would search for the kind of payload at every request.
+        payload = aiohttp.BytesPayload(body, content_type=_HEADERS["Content-Type"])
         try:
-            async with session.post(url, data=body, headers=headers, allow_redirects=False) as response:
+            async with (
+                TimeLimit(self.timeout_seconds or math.inf),
+                session.post(url, data=payload, headers=headers, allow_redirects=False) as response,
+            ):
                 data = await read_body(response)
         except TimeoutError as error:
             if isinstance(error, aiohttp.ConnectionTimeoutError) and not self._answered:

@@ -13,13 +13,13 @@ if TYPE_CHECKING:
 
 
 async def read_body(response: aiohttp.ClientResponse) -> bytes:
-    chunks, size = [], 0
-    while chunk := await response.content.readany():
-        size += len(chunk)
-        if max(size, response.content_length or 0) > MAX_REPLY_BYTES:
-            raise EndpointError(f"The reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB.")
+    stream, chunks, size = response.content, [], 0
+    while chunk := await stream.readany():
         chunks.append(chunk)
-        if response.content.at_eof():
+        size, is_whole = size + len(chunk), stream.at_eof()
+        if size > MAX_REPLY_BYTES or (not is_whole and (response.content_length or 0) > MAX_REPLY_BYTES):
+            raise EndpointError(f"The reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB.")
+        if is_whole:
             break
     return b"".join(chunks)
 

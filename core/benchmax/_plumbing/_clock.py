@@ -13,7 +13,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 _TICK_SECONDS = 0.05
 # Of any longer gap between two ticks, only this much counts.
@@ -35,7 +35,8 @@ class _Clock:
 
     def now(self) -> float:
         reading, moment = self._last_tick
-        return reading + min(time.monotonic() - moment, _LONGEST_GAP_SECONDS)
+        gap = time.monotonic() - moment
+        return reading + (gap if gap < _LONGEST_GAP_SECONDS else _LONGEST_GAP_SECONDS)
 
     def watch(self, limit: TimeLimit) -> None:
         if not self._ticking:
@@ -48,7 +49,7 @@ class _Clock:
         self._last_tick = now, time.monotonic()
         for limit in [limit for limit in self.limits if not limit._waits and limit._due <= now]:
             self.limits.remove(limit)
-            limit._timeout.reschedule(0)
+            limit._expire()
         self._ticking = bool(self.limits)
         if self._ticking:
             self.loop.call_later(_TICK_SECONDS, self._tick)
@@ -62,20 +63,19 @@ class TimeLimit:
     """
 
     def __init__(self, seconds: float = math.inf) -> None:
-        self.seconds_spent = 0.0
-        self._seconds = seconds
-        self._timeout = asyncio.timeout(None)
-        self._waits = 0
-        self._began = self._due = self._stopped_at = 0.0
+        self._seconds, self._waits, self._expired = seconds, 0, False
+        self.seconds_spent = self._began = self._due = self._stopped_at = 0.0
 
     def expired(self) -> bool:
-        return self._timeout.expired()
+        return self._expired
 
     async def __aenter__(self) -> Self:
         loop, clock = asyncio.get_running_loop(), getattr(_this_thread, "clock", None)
         if clock is None or clock.loop is not loop:
             clock = _this_thread.clock = _Clock(loop)
-        await self._timeout.__aenter__()
+        if (task := asyncio.current_task(loop)) is None:
+            raise RuntimeError("A time limit works only inside a task.")
+        self._task, self._cancellations = task, task.cancelling()
         clock.watch(self)
         self._clock: _Clock = clock
         self._began = clock.now()
@@ -84,11 +84,18 @@ class TimeLimit:
         self._token = current_limit.set(self)
         return self
 
-    async def __aexit__(self, *details: Any) -> None:
+    async def __aexit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         current_limit.reset(self._token)
         self._clock.limits.discard(self)
         self.seconds_spent = (self._stopped_at if self._waits else self._clock.now()) - self._began
-        await self._timeout.__aexit__(*details)
+        # As in `asyncio.timeout`, a cancellation that came from elsewhere too stays a cancellation.
+        only_ours = self._expired and self._task.uncancel() <= self._cancellations
+        if only_ours and isinstance(error, asyncio.CancelledError):
+            raise TimeoutError from error
+
+    def _expire(self) -> None:
+        self._expired = True
+        self._task.cancel()
 
     def _stop(self) -> None:
         if not self._waits:

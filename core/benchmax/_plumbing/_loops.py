@@ -37,7 +37,9 @@ def on_home_loop(method: F) -> F:
 
     @functools.wraps(method)
     async def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return await await_on(self._loop, method(self, *args, **kwargs))
+        work, loop = method(self, *args, **kwargs), self._loop
+        # The usual case skips `await_on`: every wake-up of a rollout passes through each coroutine around it.
+        return await (work if loop is asyncio.get_running_loop() else await_on(loop, work))
 
     return cast(F, call)
 

@@ -104,14 +104,15 @@ class Summary:
 
     def add(self, group: Sequence[Outcome]) -> None:
         totals, passed, named = [], 0, collections.defaultdict(list)
+        usage, timing = self._usage, self._timing
         by_role: dict[str, list[float]] = {}
         learning = set()
         for outcome in group:
             self._conversations += 1 + len(outcome.conversations or ())
             for name, count in outcome.usage.items():
-                self._usage[name] += count
+                usage[name] += count
             for name, seconds in outcome.timing.items():
-                self._timing[name] += seconds
+                timing[name] += seconds
             if outcome.reward is None or outcome.rewards is None:
                 error = outcome.error or {}
                 cause = f"{error.get('stage')}: {error.get('type')}"
