@@ -68,6 +68,40 @@ class Listener(benchmax.Env):
             await rollout.step(text)
 
 
+class Judged(benchmax.Env):
+    """Its reward and its group reward queue for one judge, far longer than their time limit."""
+
+    reward_timeout_seconds = 1
+    reward_weights = {"waited": 0}
+
+    def __init__(self, judge_url: str):
+        from benchmax_judge import Judge, Rubric  # The other trials need not wait for this import.
+
+        self._judge = Judge("slow", base_url=judge_url, max_concurrency=1)
+        self._rubric = Rubric("same", "The response is the reference.")
+
+    def rows(self, split):
+        return ({"prompt": f"Say word{n}.", "answer": f"word{n}"} for n in range(100_000))
+
+    async def lifespan(self):
+        yield
+        await self._judge.aclose()
+
+    async def _judged(self, task, played):
+        case = {"task": task, "response": played.answer, "reference": played.example.ground_truth}
+        return (await self._judge.score(self._rubric, **case)).reward
+
+    async def reward(self, rollout):
+        began = time.monotonic()
+        return {"correct": await self._judged(rollout.id, rollout), "waited": time.monotonic() - began}
+
+    async def group_reward(self, outcomes):
+        return [{"again": await self._judged(f"Again, {o.rollout_id}", o)} for o in outcomes]
+
+    async def reference(self, rollout):
+        return f"<answer>{rollout.example.ground_truth}</answer>"
+
+
 class Echoes(benchmax.Game):
     """Each role twice repeats what it is told. They earn different sums, so a mix-up of roles shows."""
 

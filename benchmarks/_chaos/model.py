@@ -17,6 +17,7 @@ from aiohttp import web
 MOODS = {"honest": 65, "garbled": 30, "doomed": 5}
 USAGE = {"prompt_tokens": 11, "completion_tokens": 7, "cost": 0.001}
 FAILURE = "failure"
+CONTEXT_TOKENS = 2048
 ODD_TEXT = [
     "",
     "\0\ud83d",
@@ -107,6 +108,8 @@ class ChaosModel:
         said = [message for message in body["messages"] if message["role"] == "assistant"]
         if "max_tokens" in body:
             return refusal(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+        if (asked := body.get("max_completion_tokens", 0)) > CONTEXT_TOKENS:
+            return refusal(400, f"max_tokens={asked} cannot be greater than max_model_len={CONTEXT_TOKENS}.")
         if any("reasoning" in message for message in said):
             return refusal(400, "messages.2: property 'reasoning' is unsupported")
         if mistake := lasting_mistake(body):

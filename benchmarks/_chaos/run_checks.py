@@ -6,9 +6,11 @@ import re
 import statistics
 
 from .checks import Checks, missing_or_repeated, set_on_first, whole_groups
-from .envs import CRASHES
+from .data import NOT_FOUND, has_broken_verifier
+from .envs import CRASHES, Judged
 from .model import FAILURE, STOP_REASONS, USAGE, number_of
 from .runs import DEAD_SERVER, GROUP_SIZE, OUTAGES
+from .services import CrowdedSearch
 
 RUNS = Checks()
 
@@ -147,6 +149,29 @@ def _(run):
 
 
 @RUNS.add(
+    "Broken verifiers that were played, or whose output was not shown",
+    plant=lambda run: vars(run.lives[-1]).update(output=""),
+)
+def _(run):
+    if run.name != "broken-verifiers":
+        return []
+    unshown = [] if NOT_FOUND in run.lives[-1].output else [run.lives[-1].output]
+    return describe(filter(has_broken_verifier, run.stored.values())) + unshown
+
+
+@RUNS.add(
+    "Trials that never met the fault that they are for", plant=lambda run: vars(run).update(peak_searches=0)
+)
+def _(run):
+    waits = ((line["rewards"] or {}).get("waited", 0) for line in run.final)
+    met = {
+        "judge": max(waits, default=0) > Judged.reward_timeout_seconds,
+        "hosted-search": run.peak_searches == CrowdedSearch.LIMIT,
+    }
+    return [] if met.get(run.name, True) else [run.name]
+
+
+@RUNS.add(
     "Crashes blamed on the wrong example", plant=lambda run: run.final[0].update(error={"stage": "crash"})
 )
 def _(run):
@@ -157,7 +182,7 @@ def _(run):
 
 
 @RUNS.add(
-    "Outages and budgets that did not stop the run with their cause",
+    "Outages, budgets and wrong settings that did not stop the run with their cause",
     plant=lambda run: set_on_first(run.lives, lambda life: life.stops_saying, output=""),
 )
 def _(run):

@@ -10,11 +10,11 @@ import time
 from _measure import python_with_harbor
 
 from .checks import Evidence, read_lines, whole_groups
-from .model import ChaosModel, prompt_key
+from .model import CONTEXT_TOKENS, ChaosModel, prompt_key
 from .processes import WAYS, Command, files_left, own_folders
 from .server import Server
 
-GROUP_SIZE, IN_FLIGHT, EXAMPLES_FOR_A_KILL = 4, 16, 6
+GROUP_SIZE, CONVERSATIONS_FOR_A_KILL = 4, 24
 PAUSE_SECONDS, REQUEST_SECONDS = 3, 3
 OUTAGES = [
     (402, "Insufficient Balance"),
@@ -29,6 +29,7 @@ class RunEvidence(Evidence):
     """`stored` has every rollout that was ever in a whole group, by id, and `final` the lines at the end.
 
     `reference` has the reference player's rollout of each example. `accounts` and `mistakes` are the model's.
+    `name` is the trial's, and `peak_searches` the most that the search service had at once.
     """
 
     stored: dict
@@ -37,6 +38,8 @@ class RunEvidence(Evidence):
     reference: dict
     accounts: list
     mistakes: list
+    peak_searches: int
+    name: str
 
 
 def reference_episodes(reference):
@@ -59,13 +62,18 @@ class _Player:
         self.python = (
             python_with_harbor() if any(p["env"] == "harbor" for p in trial.parts) else sys.executable
         )
-        parts = json.dumps(trial.parts).replace("ORIGIN", server.origin)
-        examples = EXAMPLES_FOR_A_KILL * (trial.kills + 5 * trial.stops)
+        # A kill loses the groups in flight, so the last one needs examples beyond those.
+        conversations = CONVERSATIONS_FOR_A_KILL * (trial.kills + 5 * trial.stops) + 2 * trial.in_flight
+        examples, data = conversations // GROUP_SIZE, folder.with_name(f"{folder.name}-data")
+        data.mkdir(parents=True)
+        trial.write_data(data, 2 * examples)
+        parts = json.dumps(trial.parts).replace("ORIGIN", server.origin).replace("FOLDER", str(data))
+        self.variables = {"STRESS_ORIGIN": server.origin, "TURBOPUFFER_API_KEY": "key"}
         self.arguments = ["run", "mix", "-o", f"parts={parts}", "--split", "train", "-n", examples]
 
     def play_reference(self):
         folder = self.folder.with_name(f"{self.folder.name}-reference")
-        variables = own_folders(folder) | {"STRESS_ORIGIN": self.server.origin}
+        variables = own_folders(folder) | self.variables
         life = Command(
             [*self.arguments, "--out", folder / "run"], folder / "log", variables, self.python
         ).see_out()
@@ -74,11 +82,12 @@ class _Player:
             sys.exit(f"The reference player failed:\n{life.output}")
         return lines
 
-    def start(self, *more):
+    def start(self, *more, **changed_variables):
         flags = ["--model", "chaos", "--base-url", f"{self.server.origin}/v1", "--sampling", "seed=7"]
         flags += ["--max-tokens", 512, "--request-timeout", REQUEST_SECONDS, "--retries", 2]
-        flags += ["-g", GROUP_SIZE, "-c", IN_FLIGHT, "--out", self.folder / "run", *self.trial.flags, *more]
-        variables = own_folders(self.folder) | {"STRESS_ORIGIN": self.server.origin, "STRESS_FAULTS": "1"}
+        flags += ["-g", GROUP_SIZE, "-c", self.trial.in_flight, "--out", self.folder / "run"]
+        flags += [*self.trial.flags, *more]
+        variables = own_folders(self.folder) | self.variables | {"STRESS_FAULTS": "1"} | changed_variables
         return Command([*self.arguments, *flags], self.folder / "log", variables, self.python)
 
     def let_play(self, command, conversations):
@@ -99,25 +108,32 @@ class _Player:
             self.let_play(command, 1)
             self.start_seconds = time.monotonic() - began
             if number % 10 == 2:
-                self.let_play(command, IN_FLIGHT)
+                self.let_play(command, self.trial.in_flight)
                 command.pause(PAUSE_SECONDS)
-            self.let_play(command, IN_FLIGHT + self.chance.randrange(EXAMPLES_FOR_A_KILL * GROUP_SIZE))
+            self.let_play(command, self.trial.in_flight + self.chance.randrange(CONVERSATIONS_FOR_A_KILL))
             command.wait_until(seconds=self.chance.uniform(0, 0.1))
         self.note(command.kill(way))
 
     def meet_outages(self):
         for outage in OUTAGES:
             command = self.start()
-            self.let_play(command, IN_FLIGHT)
+            self.let_play(command, self.trial.in_flight)
             self.model.outage = outage
             self.note(command.see_out(stops_saying=outage[1]))
             self.model.outage = None
         command = self.start()
-        self.let_play(command, IN_FLIGHT)
+        self.let_play(command, self.trial.in_flight)
         self.server.die()
         self.note(command.see_out(stops_saying=DEAD_SERVER))
         self.server.revive()
         self.note(self.start("--max-cost", 0.001).see_out(stops_saying=OVER_BUDGET))
+
+    def meet_mistakes_of_the_user(self):
+        too_many = ["--max-tokens", 2 * CONTEXT_TOKENS, "--out", self.folder / "refused"]
+        self.note(self.start(*too_many).see_out(stops_saying="Lower it (--max-tokens)"))
+        if any(part["env"] == "wiki" for part in self.trial.parts):  # It keeps its index in the cache.
+            unwritable = str(self.folder / "log" / "cache")
+            self.note(self.start(BENCHMAX_CACHE=unwritable).see_out(stops_saying="BENCHMAX_CACHE"))
 
     def play(self):
         ways = list(WAYS)
@@ -127,6 +143,7 @@ class _Player:
             self.kill_once(number, self.chance.choice(ways))
             if self.trial.stops and number == self.trial.kills // 2:
                 self.meet_outages()
+                self.meet_mistakes_of_the_user()
         self.note(self.start().see_out())
 
 
@@ -147,4 +164,6 @@ def run_trial(trial, folder):
         reference={line["example_id"]: line for line in reference},
         accounts=model.accounts,
         mistakes=model.mistakes,
+        peak_searches=server.search.peak,
+        name=folder.name,
     )

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from benchmax.utils import LoopThread, wait_on
 
-from .services import BusyMcpServer, embed
+from .services import BusyMcpServer, CrowdedSearch, embed, judge
 
 # A killed runner hangs up in the middle of its requests, and so does this server when it dies.
 HANG_UPS = (ConnectionError, asyncio.InvalidStateError)
@@ -19,9 +19,12 @@ logging.getLogger("aiohttp.server").addFilter(
 
 class Server:
     def __init__(self, model):
+        self.search = CrowdedSearch(model.mistakes)
         self._routes = {
             "/v1/chat/completions": model.answer,
             "/v1/embeddings": embed,
+            "/judge/v1/chat/completions": judge,
+            "/v2/namespaces/shelves/query": self.search.answer,
             "/mcp": BusyMcpServer().answer,
         }
 

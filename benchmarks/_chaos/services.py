@@ -1,7 +1,9 @@
-"""An MCP server and an embedding model, with the oddities of real ones."""
+"""An MCP server, an embedding model, a search service and a judge, with the oddities of real ones."""
 
 import asyncio
+import json
 import random
+import re
 import zlib
 
 from aiohttp import web
@@ -62,3 +64,43 @@ async def embed(request):
             vector[zlib.crc32(word.encode(errors="replace")) % 256] += 1
         data.append({"embedding": vector} | ({"index": index} if index else {}))
     return web.json_response({"data": data})
+
+
+class CrowdedSearch:
+    """A Turbopuffer namespace, which refuses a seventeenth query at once. `peak` is the most that it has had."""
+
+    LIMIT = 16
+
+    def __init__(self, mistakes):
+        self._mistakes, self._open, self.peak = mistakes, 0, 0
+
+    async def answer(self, request):
+        if self._open >= self.LIMIT:
+            self._mistakes.append("Too many concurrent queries to a namespace.")
+            return web.json_response({"status": "error", "error": self._mistakes[-1]}, status=429)
+        shelves = re.findall(r"shelf (\d+)", (await request.json())["rank_by"][2])
+        self._open += 1
+        self.peak = max(self.peak, self._open)
+        try:
+            await asyncio.sleep(0.5)
+        finally:
+            self._open -= 1
+        rows = [
+            {
+                "id": int(n),
+                "$dist": 1.0,
+                "filename": f"shelf-{n}.md",
+                "content": f"Shelf {n} holds crate {n}.",
+            }
+            for n in shelves
+        ]
+        return web.json_response({"rows": rows, "billing": {}, "performance": {}})
+
+
+async def judge(request):
+    """Slowly give 1 to a response that is the reference."""
+    case = json.loads((await request.json())["messages"][1]["content"])
+    await asyncio.sleep(0.15)
+    verdict = {"reasoning": "Compared.", "score": int(case["response"] == case["reference"])}
+    message = {"role": "assistant", "content": json.dumps(verdict)}
+    return web.json_response({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]})

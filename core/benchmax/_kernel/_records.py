@@ -41,7 +41,9 @@ class _Record:
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with these fields changed."""
-        return type(self)(**_field_reader(type(self))(self) | changes)
+        kind: Any = type(self)
+        copy: Self = kind(**_field_reader(kind)(self) | changes)
+        return copy
 
 
 @attrs.frozen(kw_only=True)
