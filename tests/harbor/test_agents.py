@@ -56,7 +56,7 @@ def test_the_default_tasks_are_solved_by_their_solutions(tmp_path):
 
 @pytest.mark.slow
 def test_the_default_tasks_pass_check():
-    done = run_cli("check", "harbor")
+    done = run_cli("check", "harbor", "--seconds", 1)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

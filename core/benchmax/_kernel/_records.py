@@ -36,18 +36,14 @@ def _field_reader(kind: type) -> Callable[[Any], dict[str, Any]]:
     return lambda record: dict(zip(names, read(record), strict=True))
 
 
-class _Record:
-    __slots__ = ()
-
-    def replace(self, **changes: Any) -> Self:
-        """Return a copy with these fields changed."""
-        kind: Any = type(self)
-        copy: Self = kind(**_field_reader(kind)(self) | changes)
-        return copy
+def _changed(record: T, changes: dict[str, Any]) -> T:
+    kind: Any = type(record)
+    copy: T = kind(**_field_reader(kind)(record) | changes)
+    return copy
 
 
 @attrs.frozen(kw_only=True)
-class Example(_Record):
+class Example:
     """One task. Only `messages` reaches the model, after the environment's system prompt.
 
     `Env.examples` sets `id`. Keep `ground_truth` and `info` to JSON data: they are stored with a run.
@@ -58,6 +54,9 @@ class Example(_Record):
     messages: list[Message] = attrs.Factory(list)
     ground_truth: Any = attrs.field(default=None, repr=False)
     info: dict[str, Any] = attrs.field(factory=dict, repr=False)
+
+    def replace(self, **changes: Any) -> Self:
+        return _changed(self, changes)
 
     def to_json(self) -> dict[str, Any]:
         return attrs.asdict(self, recurse=False)
@@ -85,7 +84,7 @@ class ToolResult:
 
 
 @attrs.frozen(kw_only=True)
-class Conversation(_Record):
+class Conversation:
     """One thread of an episode: a role's view of a game, or one of those that an agent held with the model.
 
     Attributes:
@@ -111,6 +110,9 @@ class Conversation(_Record):
         """The messages after the prompt."""
         return self.messages[self.prompt_length :]
 
+    def replace(self, **changes: Any) -> Self:
+        return _changed(self, changes)
+
     def to_json(self) -> dict[str, Any]:
         data = attrs.asdict(self, recurse=False) | {"tokens": _segments_to_json(self.tokens)}
         return {name: value for name, value in data.items() if value is not None}
@@ -135,7 +137,7 @@ def _typed_fields(data: Row) -> dict[str, Any]:
 
 
 @attrs.frozen(kw_only=True)
-class Outcome(_Record):
+class Outcome:
     """A finished rollout. When `error` is set it is unscored: `rewards`, `reward` and `advantage` are None.
 
     `error` has `stage`, `type`, `message` and perhaps `outage`. `timing` splits `seconds` into `setup`, `model`,
@@ -209,6 +211,9 @@ class Outcome(_Record):
                 own["info"] = self.info | ({} if other.tools is None else {"tools": other.tools})
                 outcomes.append(outcomes[0].replace(**own))
         return outcomes
+
+    def replace(self, **changes: Any) -> Self:
+        return _changed(self, changes)
 
     def to_json(self) -> dict[str, Any]:
         """Return the line of `rollouts.jsonl`."""
