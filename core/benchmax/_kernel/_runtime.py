@@ -93,7 +93,8 @@ class Runtime:
 
     def emit(self, kind: str, rollout_id: str | None = None, /, **data: Any) -> None:
         for tracker in self.trackers:
-            tracker.send(kind, rollout_id, data)
+            if kind not in tracker.ignored:
+                tracker.send(kind, rollout_id, data)
 
     async def add_group_rewards(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         scored = [outcome for outcome in outcomes if outcome.scored]

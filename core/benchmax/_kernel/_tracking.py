@@ -80,7 +80,7 @@ class Tracker:
         self.label = hook.label
         self.dropped = self.failed = 0
         self._env, self._hook = env, hook
-        self._ignored: frozenset[str] = frozenset()
+        self.ignored: frozenset[str] = frozenset()  # The kinds of event that are not to be sent now.
         self._loop = asyncio.get_running_loop()
         self._events: collections.deque[_Queued] = collections.deque()
         self._failures_in_a_row: dict[str, int] = {}
@@ -91,11 +91,8 @@ class Tracker:
 
     def send(self, kind: str, rollout_id: str | None, data: dict[str, Any]) -> None:
         if kind in ("run_start", "run_end"):
-            self._ignored = frozenset(
-                getattr(self._hook.plugin, "ignored_in_runs", ()) if kind == "run_start" else ()
-            )
-        elif kind in self._ignored:
-            return
+            unwanted = getattr(self._hook.plugin, "ignored_in_runs", ()) if kind == "run_start" else ()
+            self.ignored = frozenset(unwanted) - {"run_start", "run_end"}
         if (kind not in self._resting and len(self._events) < MAX_QUEUED_EVENTS) or kind == "run_end":
             self._events.append((kind, time.time(), rollout_id, data))
         else:
