@@ -38,13 +38,15 @@ async def assert_reference_is_perfect(count, **options):
 
 
 @pytest.mark.parametrize("tool_set", ["query", "task"])
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))])
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=[pytest.mark.slow, pytest.mark.larger]) for seed in range(1, 5))]
+)
 async def test_the_reference_scores_1_on_1000_tasks_over_five_seeds(seed, tool_set):
     await assert_reference_is_perfect(200, seed=seed, tool_set=tool_set)
 
 
 @pytest.mark.parametrize("tool_set", ["query", "task"])
-@pytest.mark.parametrize("cases", [100, pytest.param(30_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("cases", [100, pytest.param(30_000, marks=[pytest.mark.slow, pytest.mark.larger])])
 async def test_the_reference_scores_1_at_any_size_and_with_small_pages(cases, tool_set):
     await assert_reference_is_perfect(54, cases=cases, tool_set=tool_set, max_rows=12)
 

@@ -13,6 +13,7 @@ require_harbor()
 
 
 def ids(data, split=None, **options):
+    options["screen"] = False  # Running each task's solution has no bearing on its id.
     return {
         example.id for example in benchmax.make("harbor", data=str(data), options=options).examples(split)
     }

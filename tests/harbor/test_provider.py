@@ -187,7 +187,7 @@ async def test_a_batch_larger_than_the_cap_is_an_error_and_not_a_hang(tmp_path):
         assert (await (await env.start(example)).finish()).reward == 0
 
 
-@pytest.mark.parametrize("count", [6, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [6, pytest.param(200, marks=[pytest.mark.slow, pytest.mark.larger])])
 async def test_trials_leave_nothing_behind(tmp_path, monkeypatch, count):
     def held():
         trials = list((benchmax.cache_dir("harbor") / "trials").glob("*/task-*"))

@@ -293,5 +293,7 @@ async def test_the_reference_solves_real_squad_questions():
 
 @pytest.mark.parametrize("data", [None, *(pytest.param(name, marks=pytest.mark.slow) for name in REAL)])
 def test_check_passes(data):
-    result = run_cli("check", "rag", "-n", "5", *(["--data", str(shared_path(data))] if data else []))
+    result = run_cli(
+        "check", "rag", "-n", "5", "--seconds", 1, *(["--data", str(shared_path(data))] if data else [])
+    )
     assert result.returncode == 0, result.stdout + result.stderr

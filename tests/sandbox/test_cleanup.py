@@ -106,7 +106,7 @@ async def test_cancelling_at_any_moment_leaves_nothing(isolation, temporary):
         assert list(temporary.glob("*/*")) == []
 
 
-@pytest.mark.parametrize("count", [24, pytest.param(512, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [24, pytest.param(512, marks=[pytest.mark.slow, pytest.mark.larger])])
 async def test_many_workspaces_at_once_keep_apart_and_leave_nothing(isolation, temporary, count):
     before, descriptors, barrier = descendants(), psutil.Process().num_fds(), asyncio.Barrier(count)
 

@@ -145,7 +145,7 @@ async def test_another_thread_may_drive_a_rollout(isolation, folder):
 @pytest.mark.slow
 def test_check_plays_the_cheats(folder):
     def check(flaw):
-        options = ["-o", "isolation=auto", "-o", f"folder={folder}", "-o", f"flaw={flaw}"]
+        options = ["-o", "isolation=auto", "-o", f"folder={folder}", "-o", f"flaw={flaw}", "--seconds", 1]
         return run_cli("check", f"{__file__}:Doubling", *options, env={"PYTHONPATH": ROOT / "tests"})
 
     require("auto")

@@ -149,5 +149,7 @@ async def test_every_supporting_article_of_the_real_files_can_be_read(data, coun
 
 @pytest.mark.parametrize("data", [None, *(pytest.param(name, marks=pytest.mark.slow) for name in REAL)])
 def test_check_passes(data):
-    result = run_cli("check", "wiki", "-n", "5", *(["--data", str(shared_path(data))] if data else []))
+    result = run_cli(
+        "check", "wiki", "-n", "5", "--seconds", 1, *(["--data", str(shared_path(data))] if data else [])
+    )
     assert result.returncode == 0, result.stdout + result.stderr
