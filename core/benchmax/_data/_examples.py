@@ -110,7 +110,7 @@ class ExampleMaker:
                         raise
                     cause = error if isinstance(error, ValueError | DataError) else repr(error)
                     raise DataError(f"{where}: {cause}") from error
-                example = example.replace(id=_new_id(f"{name}\0{identity}", seen, passed_over))
+                example = _with_id(example, _new_id(f"{name}\0{identity}", seen, passed_over))
                 self._made += 1
                 # An image is in another file, which may change while the row stays the same.
                 if self.memory and not (self.reader and self.reader.columns.images):
@@ -192,6 +192,19 @@ def name_rows(places: list[str]) -> str:
         ", ".join(filter(None, [file, *(part[2] for part in parts)])) for file, parts in by_file
     )
     return named + " and more" * (len(places) > FEW_ROWS)
+
+
+def _with_id(example: Example, own_id: str) -> Example:
+    """Build the example directly: `replace` is slow for something done to every row."""
+    if type(example) is not Example:
+        return example.replace(id=own_id)
+    return Example(
+        id=own_id,
+        source_id=example.source_id,
+        messages=example.messages,
+        ground_truth=example.ground_truth,
+        info=example.info,
+    )
 
 
 def _new_id(identity: str, seen: DiskCounter, passed_over: set[str]) -> str:
