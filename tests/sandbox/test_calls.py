@@ -50,6 +50,13 @@ async def test_files_left_open_are_flushed(workspace):
     assert (await workspace.read("a.csv"), await workspace.read("b")) == (b"1,2\r\n", b"kept")
 
 
+async def test_an_open_file_is_flushed_although_the_code_freezes_the_collector_at_exit(workspace):
+    await workspace.run_python(
+        "import atexit, gc; atexit.register(gc.freeze); f = open('a', 'w'); f.write('kept'); f.me = f"
+    )
+    assert await workspace.read("a") == b"kept"
+
+
 async def test_files_last_between_calls_and_variables_do_not(workspace):
     await workspace.run_python("import os; os.kept = 1; open('helper.py', 'w').write('VALUE = 6')")
     result = await workspace.run_python("import helper, os; print(helper.VALUE, hasattr(os, 'kept'))")
