@@ -7,6 +7,7 @@ import os
 import pytest
 
 import benchmax
+from benchmax._data import _counts
 from benchmax._runs import _row_ids
 
 ROWS = 90
@@ -106,3 +107,12 @@ def test_a_damaged_record_of_the_rows_changes_nothing(data, change):
     play(data, limit=60)
     play(data)
     assert_is_whole(data)
+
+
+def test_ids_are_the_same_once_the_count_of_repeats_has_moved_to_the_disk(data, monkeypatch):
+    def ids():
+        return [example.id for example in benchmax.make(Counted, data=data).examples()]
+
+    in_memory = ids()
+    monkeypatch.setattr(_counts, "_IN_MEMORY", 3)
+    assert ids() == in_memory and len(set(in_memory)) == len(in_memory)

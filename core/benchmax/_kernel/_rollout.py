@@ -319,7 +319,8 @@ class Rollout:
         self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
         self._used = time.monotonic()
         self.timing["tools"] += self._used - began
-        self._runtime.emit("tool", self.id, result=result, seconds=self._used - began)
+        if self._runtime.trackers:
+            self._runtime.emit("tool", self.id, result=result, seconds=self._used - began)
         return result
 
     async def _run_tool(self, name: str, arguments: dict[str, Any] | ToolError) -> Any:

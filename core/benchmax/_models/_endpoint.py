@@ -203,7 +203,8 @@ class Endpoint:
         import aiohttp
 
         url = self._url if is_chat else f"{self.base_url}/completions"
-        session, headers = await self._session(), None
+        pool, headers = self._pools.get(asyncio.get_running_loop()), None
+        session = pool[0] if pool else await self._session()
         if self.auth is not None:
             context = AuthContext(url=url, model=self.model, rollout_id=rollout_id)
             headers = await self.auth.headers_for_request(context)

@@ -136,9 +136,9 @@ class Summary:
         self.groups, self.rollouts, self.scored = self.groups + 1, self.rollouts + size, self.scored + scored
         if not scored:
             return
-        self._total.add(math.fsum(totals) / scored)
+        self._total.add(mean := math.fsum(totals) / scored)
         if part := group[0].part:
-            self._parts[part].add(math.fsum(totals) / scored)
+            self._parts[part].add(mean)
             self._part_counts[part] += scored
         for name, values in named.items():
             self._rewards[name].add(math.fsum(values) / len(values))
