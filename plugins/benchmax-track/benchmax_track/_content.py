@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import array
 import collections
 import functools
 import json
@@ -18,35 +17,35 @@ MAX_MESSAGE_CHARS = 20_000
 MAX_ROLLOUT_CHARS = 200_000
 
 _quoted = functools.lru_cache(maxsize=256)(json.dumps)
-_PREFIXES = ("", "usage/", "seconds/", "rewards/")
-_Names = tuple[tuple[str, ...], ...]  # The names of a rollout's numbers, under each of the prefixes.
 
 
 class Means:
     """The means of one batch. An unscored rollout adds to `unscored`, and to no reward."""
 
     def __init__(self) -> None:
-        # Rollouts with the same names share a table, stored row after row. That is far quicker than adding by name.
-        self._tables: dict[_Names, array.array[float]] = collections.defaultdict(lambda: array.array("d"))
+        self._values: dict[str, dict[str, list[float]]] = {
+            prefix: collections.defaultdict(list) for prefix in ("", "usage/", "seconds/", "rewards/")
+        }
         self._groups: dict[str, list[float]] = collections.defaultdict(list)
 
     def add(self, outcome: benchmax.Outcome) -> None:
-        usage, timing, reward = outcome.usage, outcome.timing, outcome.reward
-        own: dict[str, float] = {"unscored": reward is None, "seconds": outcome.seconds}
-        rewards = {} if reward is None else outcome.rewards or {}
-        if reward is not None:
-            own["reward"], own["hit_a_limit"] = reward, outcome.stop_reason not in ("finished", None)
-        row = [*own.values(), *usage.values(), *timing.values(), *rewards.values()]
-        self._tables[tuple(own), tuple(usage), tuple(timing), tuple(rewards)].fromlist(row)
-        if reward is not None and outcome.group_id is not None:
-            self._groups[outcome.group_id].append(reward)
+        own, usage, timing, rewards = self._values.values()
+        own["unscored"].append(outcome.reward is None)
+        own["seconds"].append(outcome.seconds)
+        for name, count in outcome.usage.items():
+            usage[name].append(count)
+        for stage, seconds in outcome.timing.items():
+            timing[stage].append(seconds)
+        if outcome.reward is not None:
+            own["reward"].append(outcome.reward)
+            own["hit_a_limit"].append(outcome.stop_reason not in ("finished", None))
+            for name, value in (outcome.rewards or {}).items():
+                rewards[name].append(value)
+            if outcome.group_id is not None:
+                self._groups[outcome.group_id].append(outcome.reward)
 
     def by_name(self) -> dict[str, float]:
-        values: dict[str, list[float]] = collections.defaultdict(list)
-        for kinds, table in self._tables.items():
-            names = [prefix + name for prefix, own in zip(_PREFIXES, kinds, strict=True) for name in own]
-            for column, name in enumerate(names):
-                values[name] += table[column :: len(names)]
+        values = {f"{prefix}{name}": v for prefix, named in self._values.items() for name, v in named.items()}
         values["groups_without_signal"] = [len(set(g)) == 1 for g in self._groups.values() if len(g) > 1]
         means = {name: sum(numbers) / len(numbers) for name, numbers in values.items() if numbers}
         return {name: mean for name, mean in means.items() if math.isfinite(mean)}

@@ -127,7 +127,7 @@ class _Experiment:
         except (UnicodeEncodeError, TypeError):
             encoded = b""
         if not 0 < len(encoded) <= MAX_MESSAGE_CHARS:
-            encoded = _encode(rollout | {"messages": within_limits(texts)})
+            encoded = _encode(rollout | {"messages": [*map(msgspec.structs.asdict, within_limits(texts))]})
         return encoded, _error(outcome.rollout_id, outcome.error) if outcome.error else None
 
     def jobs(
@@ -189,25 +189,14 @@ def _encode(item: dict[str, Any]) -> bytes:
     try:
         return msgspec.json.encode(item)
     except (UnicodeEncodeError, TypeError):  # Such as a lone surrogate in a name, or one of NumPy's numbers.
-        return json.dumps(item, default=_plain).encode()
+        return json.dumps(item, default=float).encode()
 
 
-def _plain(value: Any) -> Any:
-    return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else float(value)
-
-
-class _Reward(msgspec.Struct, gc=False):
-    name: str
-    value: float
-
-
-def _rewards(outcome: benchmax.Outcome) -> list[_Reward]:
-    rewards = [] if outcome.reward is None else [_Reward("reward", float(outcome.reward))]
-    if outcome.advantage is not None and outcome.group_size > 1:
-        rewards.append(_Reward("advantage", float(outcome.advantage)))
+def _rewards(outcome: benchmax.Outcome) -> list[dict[str, Any]]:
+    numbers = {"reward": outcome.reward, "advantage": outcome.advantage if outcome.group_size > 1 else None}
     for name, value in (outcome.rewards or {}).items():
-        rewards.append(_Reward(f"rewards/{name}" if name in ("reward", "advantage") else name, float(value)))
-    return rewards
+        numbers[f"rewards/{name}" if name in ("reward", "advantage") else name] = value
+    return [{"name": name, "value": value} for name, value in numbers.items() if value is not None]
 
 
 def _error(rollout_id: str, error: dict[str, str]) -> dict[str, Any]:
