@@ -132,9 +132,8 @@ def _run_python(code: str) -> int:
 def _shut_down(module: types.ModuleType) -> None:
     """Do what an exiting interpreter does for the code's own objects. The server's are frozen and skipped."""
     threading._shutdown()  # type: ignore[attr-defined]
-    atexit.unregister(
-        gc.freeze
-    )  # Some programs speed up their exit in this way. It would hide the open files.
+    # Some programs speed up their exit by freezing the collector, which would hide the open files.
+    atexit.unregister(gc.freeze)
     atexit._run_exitfuncs()
     _flush([item for item in gc.get_objects() if issubclass(type(item), _io._IOBase)])
     for name in reversed(list(module.__dict__)):  # Imports come first, and a __del__ may need them.
